@@ -1,0 +1,26 @@
+// Command libodl_tb5 is the one shared object that holds all of odl's Go code, so that a process
+// has one Go runtime however many fronts it uses. Each front is linked in by a file of its own.
+package main
+
+import "C"
+
+import (
+	"runtime"
+
+	"odl/fabric"
+)
+
+// minProcs keeps application threads from waiting for a P. A thread holds its P for a while after
+// it returns to C, and a rank bound to one core would otherwise have only one.
+const minProcs = 16
+
+func init() {
+	runtime.GOMAXPROCS(max(minProcs, runtime.NumCPU()+1))
+}
+
+//export odl_core_exit
+func odl_core_exit() {
+	fabric.Shutdown()
+}
+
+func main() {}

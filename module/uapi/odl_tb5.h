@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * The interface of /dev/odl_tb5_N. One device is one cable.
+ *
+ * An open file becomes a port with ODL_TB5_BIND. A port is a control block, a
+ * transmit ring and a receive ring, mapped with one mmap() at offset 0.
+ *
+ * A ring is a power-of-two number of slots, each holding one frame. Positions
+ * count from 0 and wrap at 2^32; position p uses slot p % slots. The producer
+ * may fill position p while p - consumed < slots, and publishes it by storing
+ * p + 1 in the frame's stamp, last and with release order. The consumer stores
+ * the first position that it still needs in consumed.
+ */
+#ifndef _UAPI_ODL_TB5_H
+#define _UAPI_ODL_TB5_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define ODL_TB5_ABI_VERSION	1
+#define ODL_TB5_FRAME_VERSION	1
+#define ODL_TB5_FRAME_SIZE	4096
+#define ODL_TB5_MAX_PORT	4095	/* ports are numbered from 1 */
+
+/* A kind with this bit is work that lands without a call by the receiver. */
+#define ODL_TB5_KIND_URGENT	0x40
+/* A kind with this bit is the module's; a port that sends one has it dropped. */
+#define ODL_TB5_KIND_LINK	0x80
+/* The answer, a bare header, to a frame for a closed port: src names that port. */
+#define ODL_TB5_KIND_PORT_GONE	0x80
+
+/**
+ * struct odl_tb5_frame - the start of every frame
+ * @version: ODL_TB5_FRAME_VERSION
+ * @kind: what follows; the module looks only at the two high bits
+ * @length: the frame's size with this header, up to ODL_TB5_FRAME_SIZE
+ * @dst_host: low half of the destination's host id: the peer's, or our own
+ * @dst_port: the destination port
+ * @src_host: low half of the sender's host id; the module overwrites it
+ * @src_port: the sending port; the module overwrites it
+ * @stamp: in a ring, publishes the frame; on the cable, the module's own
+ */
+struct odl_tb5_frame {
+	__u8 version;
+	__u8 kind;
+	__le16 length;
+	__le16 dst_host;
+	__le16 dst_port;
+	__le16 src_host;
+	__le16 src_port;
+	__u32 stamp;
+};
+
+#define ODL_TB5_WAKE_NEVER	0
+#define ODL_TB5_WAKE_URGENT	1
+#define ODL_TB5_WAKE_ALWAYS	2
+
+/**
+ * struct odl_tb5_ring - the words of a ring that its consumer writes
+ * @consumed: the first position that the consumer still needs
+ * @pad0: keeps the words in separate cache lines
+ * @wake: receive ring only: which frames wake the port's poll() waiters. The
+ *	module reads it after publishing a frame and a full barrier, and resets it
+ *	to ODL_TB5_WAKE_NEVER when it wakes them.
+ * @pad1: keeps the words in separate cache lines
+ */
+struct odl_tb5_ring {
+	__u32 consumed;
+	__u32 pad0[31];
+	__u32 wake;
+	__u32 pad1[31];
+};
+
+/**
+ * struct odl_tb5_control - the block at offset 0 of a port's mapping
+ * @tx: the transmit ring; the module consumes
+ * @rx: the receive ring; the process consumes
+ * @up: 1 while the port's rail carries frames. A change wakes poll() waiters.
+ *	A port outlives an unplug, and works again when the same peer is back.
+ */
+struct odl_tb5_control {
+	struct odl_tb5_ring tx;
+	struct odl_tb5_ring rx;
+	__u32 up;
+};
+
+#define ODL_TB5_STATE_UNPLUGGED		0
+#define ODL_TB5_STATE_CONNECTING	1
+#define ODL_TB5_STATE_UP		2
+#define ODL_TB5_STATE_FAILED		3
+
+/**
+ * struct odl_tb5_info - a cable
+ * @abi_version: ODL_TB5_ABI_VERSION
+ * @state: ODL_TB5_STATE_*
+ * @host: this host's id. The high half is not 0. The low half is from 1 to
+ *	0xbfff, and is also the host's InfiniBand LID.
+ * @peer_host: the peer's id, or 0 before the first login; @host for loopback
+ * @rails: the ring pairs in use, at least 1. Each keeps its frames in order.
+ * @lane_gbps: the negotiated speed of a lane
+ * @lanes: the number of transmit lanes
+ * @reserved: 0
+ * @uuid: the local controller
+ * @peer_uuid: the peer's controller
+ * @peer_vendor: from the peer's property directory, NUL-terminated
+ * @peer_name: likewise; a Linux peer gives its host name
+ */
+struct odl_tb5_info {
+	__u32 abi_version;
+	__u32 state;
+	__u32 host;
+	__u32 peer_host;
+	__u32 rails;
+	__u32 lane_gbps;
+	__u32 lanes;
+	__u32 reserved;
+	__u8 uuid[16];
+	__u8 peer_uuid[16];
+	char peer_vendor[64];
+	char peer_name[64];
+};
+
+/**
+ * struct odl_tb5_bind - makes an open file a port
+ * @abi_version: in: ODL_TB5_ABI_VERSION, else EPROTONOSUPPORT
+ * @port: in: the number; EADDRINUSE if it is taken on this rail
+ * @rail: in: the ring pair that the port sends and receives on
+ * @tx_slots: in: a power of two from 16 to 1024
+ * @rx_slots: in: likewise
+ * @tx_offset: out: where the transmit slots lie in the mapping
+ * @rx_offset: out: where the receive slots lie
+ * @map_size: out: the length to map
+ */
+struct odl_tb5_bind {
+	__u32 abi_version;
+	__u16 port;
+	__u16 rail;
+	__u32 tx_slots;
+	__u32 rx_slots;
+	__u32 tx_offset;
+	__u32 rx_offset;
+	__u32 map_size;
+};
+
+#define ODL_TB5_INFO	_IOR('O', 0x40, struct odl_tb5_info)
+#define ODL_TB5_BIND	_IOWR('O', 0x41, struct odl_tb5_bind)
+/*
+ * Sends what the transmit ring holds and polls the hardware, without blocking.
+ * What cannot leave at once leaves later with no further call.
+ */
+#define ODL_TB5_KICK	_IO('O', 0x42)
+
+#endif
