@@ -1,0 +1,58 @@
+package fabric
+
+// Status is the outcome of an operation. Every value but OK is an error.
+type Status uint8
+
+// The outcomes. Some cross the wire, so the numbers are fixed.
+const (
+	OK Status = iota
+	ErrAccess
+	ErrInvalid
+	ErrRemoteBuffer
+	ErrNoReceive
+	ErrNoChannel
+	ErrTruncated
+	ErrCanceled
+	ErrFlushed
+	ErrLocalAccess
+	ErrAgain
+	ErrTooLong
+	ErrClosed
+	ErrKeyInUse
+	ErrPeerClosed
+	ErrPeerLost
+	ErrCableDown
+	ErrUnreachable
+	ErrProtocol
+	ErrExhausted
+)
+
+var statusText = [...]string{
+	OK:              "success",
+	ErrAccess:       "the peer refused the key, the range or the kind of access",
+	ErrInvalid:      "invalid request",
+	ErrRemoteBuffer: "the peer's receive buffer is not registered",
+	ErrNoReceive:    "the peer posted no receive in time",
+	ErrNoChannel:    "the peer's channel does not exist or is not ready",
+	ErrTruncated:    "the message is longer than the receive buffer",
+	ErrCanceled:     "canceled",
+	ErrFlushed:      "flushed from a failed channel",
+	ErrLocalAccess:  "the local buffer is not registered or not mapped",
+	ErrAgain:        "the transmit queue is full",
+	ErrTooLong:      "the buffer is longer, or has more segments, than the operation allows",
+	ErrClosed:       "closed",
+	ErrKeyInUse:     "the memory key is in use",
+	ErrPeerClosed:   "the peer closed its endpoint",
+	ErrPeerLost:     "the peer is gone",
+	ErrCableDown:    "the cable stayed out for longer than ODL_TIMEOUT",
+	ErrUnreachable:  "no link reaches the peer's host",
+	ErrProtocol:     "the peer broke the protocol",
+	ErrExhausted:    "no channel number is free",
+}
+
+func (s Status) Error() string {
+	if int(s) >= len(statusText) {
+		return "unknown status"
+	}
+	return statusText[s]
+}
