@@ -1,0 +1,59 @@
+package launch
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// loadFront makes libfabric, or libibverbs and UCX, offer odl and nothing else.
+func loadFront(p *Plan) error {
+	if _, err := p.library("libodl_tb5.so"); err != nil {
+		return err
+	}
+	if p.via == ViaVerbs {
+		return preloadVerbs(p)
+	}
+	provider, err := p.library("libfabric/libodl-fi.so")
+	if err != nil {
+		return err
+	}
+	p.prepend("FI_PROVIDER_PATH", ":", filepath.Dir(provider))
+	p.require("FI_PROVIDER", "odl")
+	return nil
+}
+
+func preloadVerbs(p *Plan) error {
+	preload, err := p.library("libodl_tb5_verbs.so")
+	if err != nil {
+		return err
+	}
+	// The loader splits LD_PRELOAD at spaces, but not the search path.
+	if strings.Contains(preload, " ") {
+		p.prepend("LD_LIBRARY_PATH", ":", p.libDir)
+		preload = filepath.Base(preload)
+	}
+	p.prepend("LD_PRELOAD", ":", preload)
+
+	// UCX connects RC queue pairs over UD.
+	p.requireFunc("UCX_TLS", "rc_verbs,ud_verbs,self", every(func(transport string) bool {
+		transport, _, _ = strings.Cut(transport, ":")
+		return slices.Contains(ucxTransports, transport)
+	}))
+	p.requireFunc("UCX_NET_DEVICES", "odl_tb5_0:1", every(func(device string) bool {
+		return strings.HasPrefix(device, "odl_tb5_")
+	}))
+	return nil
+}
+
+// ucxTransports are the UCX transports that use a verbs device or stay inside one process.
+var ucxTransports = []string{
+	"ib", "rc", "rc_v", "rc_verbs", "ud", "ud_v", "ud_verbs", "self", "cuda_copy", "gdr_copy", "rocm_copy",
+}
+
+// every extends a test of one item to a comma-separated list.
+func every(accept func(string) bool) func(string) bool {
+	return func(list string) bool {
+		return !slices.ContainsFunc(strings.Split(list, ","), func(item string) bool { return !accept(item) })
+	}
+}
