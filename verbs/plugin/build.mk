@@ -1,0 +1,16 @@
+# One plugin for each private ABI of rdma-core; libibverbs asks for the one with its own number.
+VERBS_PLUGIN_ABIS := 34 57 59 64 65
+VERBS_PLUGINS := $(VERBS_PLUGIN_ABIS:%=build/lib/libibverbs/libodl_tb5-rdmav%.so)
+VERBS_DRIVER_FILE := build/etc/libibverbs.d/odl_tb5.driver
+
+ALL += $(VERBS_PLUGINS) $(VERBS_DRIVER_FILE)
+
+# Private symbols are looked up at run time, since linking would tie them to this machine's
+# release. Depending on libibverbs puts them in scope when a program dlopens it with RTLD_LOCAL.
+build/lib/libibverbs/libodl_tb5-rdmav%.so: $(wildcard verbs/plugin/*.[ch]) verbs/door.h $(SHIM)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(FRONT_FLAGS) -fvisibility=hidden -Iverbs -DODL_CORE_DIR='".."' \
+		-DODL_PRIVATE_ABI=$* -o $@ $(filter %.c,$^) -Wl,--no-as-needed -libverbs
+
+$(VERBS_DRIVER_FILE): verbs/plugin/odl_tb5.driver
+	install -D -m 644 $< $@
