@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The system calls on /dev/odl_tb5_N. Only poll() and a lingering close ever wait. */
+
+#include <linux/module.h>
+#include <linux/nospec.h>
+#include <linux/poll.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+#include <linux/vmalloc.h>
+
+#include "compat.h"
+#include "odl.h"
+
+/* How long a close waits for published frames to leave on a cable that is up. */
+#define ODL_LINGER	(2 * HZ)
+
+/* The port's rail, or NULL before it is bound. */
+static struct odl_rail *rail_of(struct odl_port *port)
+{
+	/* Pairs with the store in bind_locked(), which publishes the rings. */
+	return smp_load_acquire(&port->rail);
+}
+
+static int odl_open(struct inode *inode, struct file *file)
+{
+	struct odl_port *port = kzalloc(sizeof(*port), GFP_KERNEL_ACCOUNT);
+
+	if (!port)
+		return -ENOMEM;
+	port->cable = odl_cable_open(iminor(inode));
+	if (!port->cable) {
+		kfree(port);
+		return -ENODEV;
+	}
+	init_waitqueue_head(&port->wait);
+	INIT_LIST_HEAD(&port->turn);
+	file->private_data = port;
+	return nonseekable_open(inode, file);
+}
+
+/*
+ * A mapping holds the file, so nothing can be published any more. The port
+ * stays in the table until its frames have left, which keeps PORT_GONE behind
+ * them.
+ */
+static void unbind(struct odl_port *port)
+{
+	struct odl_cable *cable = port->cable;
+
+	WRITE_ONCE(port->closing, true);
+	odl_rail_send(port->rail, port);
+	wait_event_timeout(port->wait, !odl_port_peek(port), ODL_LINGER);
+
+	mutex_lock(&cable->lock);
+	odl_rail_remove_port(port->rail, port);
+	cable->ports--;
+	mutex_unlock(&cable->lock);
+	vfree(port->control);
+}
+
+static int odl_release(struct inode *inode, struct file *file)
+{
+	struct odl_port *port = file->private_data;
+
+	if (port->rail)
+		unbind(port);
+	odl_cable_close(port->cable);
+	kfree(port);
+	return 0;
+}
+
+static int ioctl_info(struct odl_cable *cable, void __user *arg)
+{
+	struct odl_tb5_info info;
+
+	mutex_lock(&cable->lock);
+	info = cable->info;
+	mutex_unlock(&cable->lock);
+	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
+static int bind_locked(struct odl_port *port, struct odl_tb5_bind *bind)
+{
+	struct odl_cable *cable = port->cable;
+	struct odl_rail *rail;
+	int err;
+
+	if (port->rail)
+		return -EISCONN;
+	if (!bind->port || bind->port > ODL_TB5_MAX_PORT || bind->rail >= cable->info.rails)
+		return -EINVAL;
+	rail = &cable->rails[array_index_nospec(bind->rail, ODL_MAX_RAILS)];
+	if (xa_load(&rail->ports, bind->port))
+		return -EADDRINUSE;
+	if (cable->ports >= odl_params.max_ports)
+		return -ENOSPC;
+
+	err = odl_port_alloc_rings(port, bind);
+	if (err)
+		return err;
+	port->number = bind->port;
+	err = odl_rail_add_port(rail, port);
+	if (err) {
+		vfree(port->control);
+		return err;
+	}
+	cable->ports++;
+	/* Pairs with rail_of(). */
+	smp_store_release(&port->rail, rail);
+	return 0;
+}
+
+static int ioctl_bind(struct odl_port *port, void __user *arg)
+{
+	struct odl_tb5_bind bind;
+	int err;
+
+	/* Writing it back finds a read-only argument before the port is taken. */
+	if (copy_from_user(&bind, arg, sizeof(bind)) || copy_to_user(arg, &bind, sizeof(bind)))
+		return -EFAULT;
+	if (bind.abi_version != ODL_TB5_ABI_VERSION)
+		return -EPROTONOSUPPORT;
+
+	mutex_lock(&port->cable->lock);
+	err = bind_locked(port, &bind);
+	mutex_unlock(&port->cable->lock);
+	if (err)
+		return err;
+	return copy_to_user(arg, &bind, sizeof(bind)) ? -EFAULT : 0;
+}
+
+static int ioctl_kick(struct odl_port *port)
+{
+	struct odl_rail *rail = rail_of(port);
+
+	if (!rail)
+		return -ENOTCONN;
+	/* The exchange orders the caller's next look at `up` after the reset. */
+	if (READ_ONCE(port->up_changed))
+		xchg(&port->up_changed, false);
+	odl_rail_kick(rail, port);
+	return 0;
+}
+
+static long odl_ioctl(struct file *file, unsigned int command, unsigned long arg)
+{
+	struct odl_port *port = file->private_data;
+
+	switch (command) {
+	case ODL_TB5_KICK:
+		return ioctl_kick(port);
+	case ODL_TB5_INFO:
+		return ioctl_info(port->cable, (void __user *)arg);
+	case ODL_TB5_BIND:
+		return ioctl_bind(port, (void __user *)arg);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static int odl_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	unsigned long size = vma->vm_end - vma->vm_start, offset;
+	struct odl_port *port = file->private_data;
+	int err = 0;
+
+	if (!rail_of(port))
+		return -ENOTCONN;
+	if (vma->vm_pgoff || size > port->size || !(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	for (offset = 0; !err && offset < size; offset += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + offset,
+				     vmalloc_to_page((void *)port->control + offset));
+	return err;
+}
+
+static __poll_t odl_poll(struct file *file, poll_table *table)
+{
+	struct odl_port *port = file->private_data;
+	__poll_t events = 0;
+
+	poll_wait(file, &port->wait, table);
+	if (!rail_of(port))
+		return EPOLLERR;
+	/* Orders the caller's store to the wake word; pairs with odl_port_deliver(). */
+	smp_mb();
+	if (odl_port_readable(port))
+		events |= EPOLLIN | EPOLLRDNORM;
+	if (!READ_ONCE(port->up) || READ_ONCE(port->up_changed))
+		events |= EPOLLPRI;
+	return events;
+}
+
+const struct file_operations odl_fops = {
+	.owner = THIS_MODULE,
+	.open = odl_open,
+	.release = odl_release,
+	.unlocked_ioctl = odl_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.mmap = odl_mmap,
+	.poll = odl_poll,
+};

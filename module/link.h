@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef ODL_LINK_H
+#define ODL_LINK_H
+
+#include "wire.h"
+
+#define ODL_MESSAGE_LOGIN	1
+#define ODL_MESSAGE_LOGOUT	2
+
+#define ODL_FLAG_ASKING		BIT(0)	/* the sender has not heard that we are ready */
+#define ODL_FLAG_E2E		BIT(1)
+#define ODL_FLAG_FAILED		BIT(2)	/* the sender's own controller is at fault */
+
+/**
+ * struct odl_message - all that one end has to say; see docs/module.md
+ * @route_hi: the XDomain header, as the core expects it
+ * @route_lo: likewise
+ * @length_sn: likewise
+ * @protocol: odl_protocol_uuid
+ * @from: the sender's controller; routes repeat between controllers
+ * @to: the receiver's controller
+ * @version: ODL_LOGIN_VERSION. Every version keeps the fields up to here.
+ * @type: ODL_MESSAGE_*
+ * @host: the sender's host id
+ * @epoch: random and not 0; a new one means that the sender has started over
+ * @ready_for: the receiver's epoch once the sender can receive from it, else 0
+ * @flags: ODL_FLAG_*
+ * @window: frames that each of the sender's receive rings can take
+ * @rails: ring pairs that the sender holds
+ * @hopid: the HopID that each of them transmits on
+ *
+ * The core sends each 32-bit word in network order.
+ */
+struct odl_message {
+	u32 route_hi;
+	u32 route_lo;
+	u32 length_sn;
+	uuid_t protocol;
+	uuid_t from;
+	uuid_t to;
+	u32 version;
+	u32 type;
+	u32 host;
+	u32 epoch;
+	u32 ready_for;
+	u32 flags;
+	u32 window;
+	u32 rails;
+	u32 hopid[ODL_MAX_RAILS];
+};
+
+/**
+ * struct odl_tunnel - a wire and its paths through the fabric
+ * @wire: the ring pair
+ * @out_hopid: ours, held as long as the rings
+ * @in_hopid: the peer's, or 0 while it is not reserved
+ * @enabled: the paths are enabled
+ */
+struct odl_tunnel {
+	struct odl_wire wire;
+	int out_hopid;
+	int in_hopid;
+	bool enabled;
+};
+
+/**
+ * struct odl_link - one binding to a peer's service
+ * @xd: the peer, with a reference
+ * @cable: the device; not to be touched once @gone
+ * @work: runs the login
+ * @reaper: frees the link once @work has finished
+ * @node: in the list of links that hear messages
+ * @inbox: the latest message. Under that list's lock, like @node.
+ * @has_mail: @work has not seen @inbox yet. Likewise.
+ * @lock: guards the rest. It is dropped while paths are enabled or disabled.
+ * @gone: the service has been removed, and the hardware released
+ * @tunnels: the hardware
+ * @rails: how many of @tunnels hold rings
+ * @epoch: ours
+ * @peer: the peer's latest message; its version is 0 before the first
+ * @terms: the message that the tunnels were set up for; its epoch is 0 if they are not
+ * @ready: the peer is ready for us too
+ * @up: frames have crossed every rail
+ * @failure: what last went wrong at this end
+ * @retry_at: when to try again after @failure
+ * @started_at: when the login began
+ * @said: our latest message
+ * @said_at: when it went
+ */
+struct odl_link {
+	struct tb_xdomain *xd;
+	struct odl_cable *cable;
+	struct delayed_work work;
+	struct work_struct reaper;
+	struct list_head node;
+	struct odl_message inbox;
+	bool has_mail;
+
+	struct mutex lock; /* see above */
+	bool gone;
+	struct odl_tunnel tunnels[ODL_MAX_RAILS];
+	unsigned int rails;
+	u32 epoch;
+	struct odl_message peer;
+	struct odl_message terms;
+	bool ready;
+	bool up;
+	enum odl_reason failure;
+	unsigned long retry_at;
+	unsigned long started_at;
+	struct odl_message said;
+	unsigned long said_at;
+};
+
+/* tunnel.c; all under link->lock */
+enum odl_reason odl_tunnels_reserve(struct odl_link *link);
+enum odl_reason odl_tunnels_connect(struct odl_link *link);
+void odl_tunnels_disconnect(struct odl_link *link);
+void odl_tunnels_release(struct odl_link *link, unsigned int keep);
+
+/* login.c */
+extern const uuid_t odl_protocol_uuid;
+int odl_login_init(void);
+void odl_login_exit(void);
+struct odl_link *odl_link_create(struct tb_xdomain *xd, struct odl_cable *cable);
+void odl_link_start(struct odl_link *link);
+void odl_link_suspend(struct odl_link *link);
+void odl_link_destroy(struct odl_link *link);
+
+#endif

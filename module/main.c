@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Parameters, the host's id, and the order of loading. */
+
+#include <linux/jhash.h>
+#include <linux/log2.h>
+#include <linux/module.h>
+#include <linux/random.h>
+
+#include "compat.h"
+#include "odl.h"
+
+struct odl_params odl_params = {
+	.ring_size = 1024,
+	.tx_depth = 16,
+	.rails = ODL_MAX_RAILS,
+	.max_ports = 1024,
+	.spare_ring = true,
+};
+
+module_param_named(loopback, odl_params.loopback, uint, 0444);
+MODULE_PARM_DESC(loopback, "devices that need no cable, up to 16 (default 0)");
+module_param_named(odl_ring_size, odl_params.ring_size, uint, 0444);
+MODULE_PARM_DESC(odl_ring_size, "receive ring entries: a power of two, 64 to 16384 (default 1024)");
+module_param_named(tx_depth, odl_params.tx_depth, uint, 0444);
+MODULE_PARM_DESC(tx_depth, "frames handed to the controller at once, 4 to 255 (default 16)");
+module_param_named(rails, odl_params.rails, uint, 0444);
+MODULE_PARM_DESC(rails, "the most ring pairs a cable, 1 or 2 (default 2)");
+module_param_named(spare_ring, odl_params.spare_ring, bool, 0444);
+MODULE_PARM_DESC(spare_ring, "leave a ring pair for thunderbolt-net (default Y)");
+module_param_named(max_ports, odl_params.max_ports, uint, 0444);
+MODULE_PARM_DESC(max_ports, "open ports a cable (default 1024)");
+module_param_named(e2e, odl_params.e2e, bool, 0444);
+MODULE_PARM_DESC(e2e, "hardware flow control, which hangs common controllers (default N)");
+module_param_named(protocol, odl_params.protocol, uint, 0444);
+MODULE_PARM_DESC(protocol, "1 also advertises Apple's service id; no data reaches a Mac (default 0)");
+module_param_named(host_id, odl_params.host_id, hexint, 0444);
+MODULE_PARM_DESC(host_id, "high half not 0, low half 1 to 0xbfff (default random)");
+module_param_named(host_per_controller, odl_params.host_per_controller, bool, 0444);
+MODULE_PARM_DESC(host_per_controller, "a different host id for each controller (default N)");
+
+struct workqueue_struct *odl_wq;
+
+static u32 host_from_bits(u32 bits)
+{
+	return (1 + (bits >> 16) % 0xffff) << 16 | (1 + odl_lid(bits) % ODL_MAX_LID);
+}
+
+u32 odl_host_of(const uuid_t *controller)
+{
+	if (!odl_params.host_per_controller || uuid_is_null(controller))
+		return odl_params.host_id;
+	return host_from_bits(jhash(controller, sizeof(*controller), odl_params.host_id));
+}
+
+static bool __init in_bounds(const char *name, unsigned int value, unsigned int low,
+			     unsigned int high)
+{
+	if (value >= low && value <= high)
+		return true;
+	pr_err("%s=%u: must be from %u to %u\n", name, value, low, high);
+	return false;
+}
+
+static bool __init params_valid(const struct odl_params *p)
+{
+	if (p->host_id && !odl_host_valid(p->host_id)) {
+		pr_err("host_id=%#x: the high half must not be 0, and the low half must be from 1 to %#x\n",
+		       p->host_id, ODL_MAX_LID);
+		return false;
+	}
+	if (!is_power_of_2(p->ring_size)) {
+		pr_err("odl_ring_size=%u: must be a power of two\n", p->ring_size);
+		return false;
+	}
+	return in_bounds("odl_ring_size", p->ring_size, 64, 16384) &&
+	       in_bounds("loopback", p->loopback, 0, 16) &&
+	       in_bounds("tx_depth", p->tx_depth, 4, 255) &&
+	       in_bounds("rails", p->rails, 1, ODL_MAX_RAILS) &&
+	       in_bounds("max_ports", p->max_ports, 1, ODL_MAX_RAILS * ODL_TB5_MAX_PORT) &&
+	       in_bounds("protocol", p->protocol, 0, 1);
+}
+
+static int __init odl_init(void)
+{
+	int err;
+
+	if (!params_valid(&odl_params))
+		return -EINVAL;
+	if (!odl_params.host_id)
+		odl_params.host_id = host_from_bits(get_random_u32());
+
+	/* High priority, because ranks spin on every core. */
+	odl_wq = alloc_workqueue(KBUILD_MODNAME, WQ_HIGHPRI | ODL_WQ_PERCPU, 0);
+	if (!odl_wq)
+		return -ENOMEM;
+	err = odl_cables_init();
+	if (err)
+		goto err_wq;
+	err = odl_service_init();
+	if (err)
+		goto err_cables;
+	odl_cables_add_loopback();
+	return 0;
+
+err_cables:
+	odl_cables_exit();
+err_wq:
+	destroy_workqueue(odl_wq);
+	return err;
+}
+module_init(odl_init);
+
+static void __exit odl_exit(void)
+{
+	odl_service_exit();
+	odl_cables_exit();
+	destroy_workqueue(odl_wq);
+}
+module_exit(odl_exit);
+
+MODULE_DESCRIPTION("Mapped message ports over a Thunderbolt or USB4 cable");
+MODULE_LICENSE("GPL");
+MODULE_SOFTDEP("pre: ib_uverbs");

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The driver has a lasting half and a passing half.
+ *
+ * A cable (cable.c) is one /dev/odl_tb5_N. It has rails (rail.c), and each
+ * rail has ports (port.c). All of them outlive an unplug.
+ *
+ * A link (link.h) is one binding to the peer's Thunderbolt service. It owns
+ * the hardware, and lends each rail a wire (wire.h) while the peer is logged in.
+ *
+ * Locks nest in this order: link->lock, the table of cables, cable->lock,
+ * rail->tx_lock, rail->rx_lock. None is taken in an interrupt.
+ */
+#ifndef ODL_H
+#define ODL_H
+
+#include <linux/device.h>
+#include <linux/fs.h>
+#include <linux/hrtimer.h>
+#include <linux/kfifo.h>
+#include <linux/mutex.h>
+#include <linux/spinlock.h>
+#include <linux/uuid.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "uapi/odl_tb5.h"
+
+#define ODL_LOGIN_VERSION	1
+#define ODL_MAX_RAILS		2
+#define ODL_MAX_LID		0xbfff
+
+struct odl_ib;
+struct odl_wire;
+
+/* The module's parameters; main.c describes them. Constant once loaded. */
+struct odl_params {
+	unsigned int loopback;
+	unsigned int ring_size;
+	unsigned int tx_depth;
+	unsigned int rails;
+	unsigned int max_ports;
+	unsigned int protocol;
+	unsigned int host_id;
+	bool spare_ring;
+	bool e2e;
+	bool host_per_controller;
+};
+
+/* Why a cable is not up. Those from ODL_NO_FREE_RING on are failures. */
+enum odl_reason {
+	ODL_NONE,
+	ODL_NO_ANSWER,
+	ODL_PEER_LOGOUT,
+	ODL_SUSPENDED,
+	ODL_NO_FREE_RING,
+	ODL_NO_HOPID,
+	ODL_NO_MEMORY,
+	ODL_NO_PATH,
+	ODL_NO_DATA,
+	ODL_PEER_FAILED,
+	ODL_VERSION_MISMATCH,
+	ODL_E2E_MISMATCH,
+	ODL_HOST_ID_CLASH,
+	ODL_UPSTREAM_PEER,
+};
+
+/* docs/module.md defines each counter. */
+struct odl_stats {
+	/* Under the rail's tx_lock. */
+	u64 tx_frames;
+	u64 tx_bytes;
+	u64 tx_dropped;
+	u64 tx_errors;
+	u64 tx_credit_stalls;
+	u64 local_frames;
+	u64 local_bytes;
+	/* Under its rx_lock. */
+	u64 rx_frames ____cacheline_aligned;
+	u64 rx_bytes;
+	u64 rx_dropped;
+	u64 rx_no_port;
+	u64 rx_crc_errors;
+	u64 rx_errors;
+	u64 rx_lost;
+	/* Written by the receive interrupt alone. */
+	u64 interrupts;
+};
+
+/**
+ * struct odl_rail - the ports that share one ring pair
+ * @cable: the owner
+ * @ports: by number. Added under cable->lock; removed under all three locks.
+ * @wire: the hardware, or NULL. Changed under both spinlocks.
+ * @work: moves frames when no caller does
+ * @timer: runs @work in case an interrupt was lost
+ * @tx_lock: guards the fields down to @rx_lock, and the ports' transmit sides
+ * @up: frames for the peer may be sent
+ * @backlog: something waits to be sent; also read as a hint without the lock
+ * @kicked: a caller has sent frames since @work last ran
+ * @senders: the ports that may have frames, in the order of their turns
+ * @interval: the timer's latest delay, in nanoseconds
+ * @moved: the frames sent and received when @work last ran
+ * @rx_lock: guards the ports' receive sides
+ * @notices: PORT_GONE frames for the peer; in under @rx_lock, out under @tx_lock
+ * @stats: the counters
+ */
+struct odl_rail {
+	struct odl_cable *cable;
+	struct xarray ports;
+	struct odl_wire *wire;
+	struct work_struct work;
+	struct hrtimer timer;
+
+	spinlock_t tx_lock ____cacheline_aligned; /* see above */
+	bool up;
+	bool backlog;
+	bool kicked;
+	struct list_head senders;
+	u64 interval;
+	u64 moved;
+
+	spinlock_t rx_lock ____cacheline_aligned; /* see above */
+	DECLARE_KFIFO(notices, struct odl_tb5_frame, 256);
+
+	struct odl_stats stats;
+};
+
+/**
+ * struct odl_cable - a pair of controllers, or a loopback device
+ * @dev: the class device; its release frees the cable
+ * @index: the N of odl_tb5_N
+ * @loopback: there is no cable
+ * @users: open files, plus one for a link. Under the table's lock.
+ * @linked: a link drives the cable. Under the table's lock.
+ * @ib: the InfiniBand device
+ * @rails: the ports, by rail
+ * @lock: guards the fields below, except the constant host and UUIDs in @info
+ * @info: what ODL_TB5_INFO returns
+ * @reason: why the cable is not up
+ * @peer_version: the peer's login version, or 0
+ * @ports: bound ports
+ * @logins: times that the cable came up
+ */
+struct odl_cable {
+	struct device dev;
+	unsigned int index;
+	bool loopback;
+	unsigned int users;
+	bool linked;
+	struct odl_ib *ib;
+	struct odl_rail rails[ODL_MAX_RAILS];
+
+	struct mutex lock; /* see above */
+	struct odl_tb5_info info;
+	enum odl_reason reason;
+	u32 peer_version;
+	unsigned int ports;
+	u64 logins;
+};
+
+/**
+ * struct odl_port - an open file
+ * @cable: the device
+ * @rail: NULL until the port is bound; the rest is set before it
+ * @number: the port number
+ * @control: the start of the mapped memory. The process may write any of it at
+ *	any time, so each word is read once and never trusted.
+ * @size: the length of the mapped memory
+ * @wait: poll() waiters, and the closer while it lingers
+ * @up: what @control was last told. Under cable->lock.
+ * @up_changed: @up has changed since the last ODL_TB5_KICK
+ * @closing: the closer waits for the transmit ring to drain
+ * @turn: the place in rail->senders; empty when there is nothing to send
+ * @tx: the transmit slots
+ * @tx_slots: their number
+ * @tx_next: the next position to send
+ * @rx: the receive slots
+ * @rx_slots: their number
+ * @rx_next: the next position to fill
+ * @rx_room: slots known to be free, which saves reading the consumer's word
+ */
+struct odl_port {
+	struct odl_cable *cable;
+	struct odl_rail *rail;
+	u16 number;
+	struct odl_tb5_control *control;
+	size_t size;
+	wait_queue_head_t wait;
+	bool up;
+	u32 up_changed;
+	bool closing;
+
+	struct list_head turn;
+	void *tx;
+	u32 tx_slots;
+	u32 tx_next;
+
+	void *rx ____cacheline_aligned;
+	u32 rx_slots;
+	u32 rx_next;
+	u32 rx_room;
+};
+
+/* Frames name a host by the low half of its id. */
+static inline u16 odl_lid(u32 host)
+{
+	return host & 0xffff;
+}
+
+static inline bool odl_host_valid(u32 host)
+{
+	return host >> 16 && odl_lid(host) && odl_lid(host) <= ODL_MAX_LID;
+}
+
+/* main.c */
+extern struct odl_params odl_params;
+extern struct workqueue_struct *odl_wq;
+u32 odl_host_of(const uuid_t *controller);
+
+/* cable.c */
+int odl_cables_init(void);
+void odl_cables_exit(void);
+void odl_cables_add_loopback(void);
+struct odl_cable *odl_cable_claim(const uuid_t *uuid, const uuid_t *peer_uuid);
+void odl_cable_unclaim(struct odl_cable *cable);
+struct odl_cable *odl_cable_open(unsigned int index);
+void odl_cable_close(struct odl_cable *cable);
+void odl_cable_set_state(struct odl_cable *cable, u32 state, enum odl_reason reason);
+
+/* sysfs.c */
+extern const struct attribute_group *odl_cable_groups[];
+const char *odl_state_name(u32 state);
+const char *odl_reason_name(enum odl_reason reason);
+
+/* file.c */
+extern const struct file_operations odl_fops;
+
+/* port.c */
+int odl_port_alloc_rings(struct odl_port *port, struct odl_tb5_bind *bind);
+const struct odl_tb5_frame *odl_port_peek(const struct odl_port *port);
+void odl_port_consume(struct odl_port *port);
+bool odl_port_deliver(struct odl_port *port, const struct odl_tb5_frame *header,
+		      const void *payload);
+bool odl_port_readable(const struct odl_port *port);
+void odl_port_set_up(struct odl_port *port, bool up);
+
+/* rail.c */
+void odl_rail_init(struct odl_rail *rail, struct odl_cable *cable);
+void odl_rail_destroy(struct odl_rail *rail);
+void odl_rail_set_wire(struct odl_rail *rail, struct odl_wire *wire);
+void odl_rail_set_up(struct odl_rail *rail, bool up);
+int odl_rail_add_port(struct odl_rail *rail, struct odl_port *port);
+void odl_rail_remove_port(struct odl_rail *rail, struct odl_port *port);
+void odl_rail_send(struct odl_rail *rail, struct odl_port *port);
+void odl_rail_kick(struct odl_rail *rail, struct odl_port *port);
+void odl_rail_wake(struct odl_rail *rail);
+
+/* switch.c */
+#define ODL_BATCH	64	/* frames moved in one hold of a lock */
+unsigned int odl_switch_transmit(struct odl_rail *rail);
+unsigned int odl_switch_receive(struct odl_rail *rail);
+
+/* service.c */
+int odl_service_init(void);
+void odl_service_exit(void);
+
+/* ib.c */
+int odl_ib_add(struct odl_cable *cable);
+void odl_ib_remove(struct odl_cable *cable);
+void odl_ib_port_changed(struct odl_cable *cable, bool up);
+
+#endif

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "portcheck.h"
+
+static const struct {
+	const char *name;
+	void (*run)(int a, int b);
+} checks[] = {
+	{ "stream", check_stream },
+	{ "lossy", check_lossy },
+	{ "flood", check_flood },
+	{ "rails", check_rails },
+	{ "unattended", check_unattended },
+	{ "overtake", check_overtake },
+	{ "sleep", check_sleep },
+	{ "gone", check_gone },
+	{ "replug", check_replug },
+	{ "limits", check_limits },
+	{ "abuse", check_abuse },
+	{}
+};
+
+int main(int argc, char **argv)
+{
+	int i;
+
+	setlinebuf(stdout);
+	for (i = 0; argc == 4 && checks[i].name; i++) {
+		if (strcmp(argv[1], checks[i].name))
+			continue;
+		checks[i].run(atoi(argv[2]), atoi(argv[3]));
+		printf("ok: %s\n", argv[1]);
+		return 0;
+	}
+
+	fputs("usage: portcheck CHECK A B\n"
+	      "A and B number the devices at the two ends of a cable. CHECK is one of:", stderr);
+	for (i = 0; checks[i].name; i++)
+		fprintf(stderr, " %s", checks[i].name);
+	fputc('\n', stderr);
+	return 2;
+}

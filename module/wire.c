@@ -1,0 +1,432 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A hardware ring pair. A controller silently drops a frame that finds its
+ * receive ring empty, so the sender keeps within the peer's window.
+ *
+ * Every frame's stamp holds two running totals: the number of the last frame
+ * sent, and of the last one received. Totals survive loss, since any later
+ * frame replaces them; a sender that hears nothing asks with a probe. Probes
+ * also prove a new path, and find a dead one. See docs/module.md.
+ */
+
+#include <linux/dma-mapping.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "wire.h"
+
+#define ODL_KIND_CREDIT		(ODL_TB5_KIND_LINK | 1)
+#define ODL_KIND_PROBE		(ODL_TB5_KIND_LINK | 2)
+
+#define ODL_SOF			1
+#define ODL_EOF			2
+
+/* Receive buffers outside the window, for credit frames and probes. */
+#define ODL_RESERVE		32
+/* The gap between probes doubles from 1 ms to 1 s, so this is about 11 s. */
+#define ODL_DEAD_PROBES		21
+/* Unmoderated rings have stalled machines with 290,000 interrupts a second. */
+#define ODL_MODERATION_NS	32768
+
+/* One page, mapped once: larger allocations fail under iommu=pt. */
+struct odl_buffer {
+	struct ring_frame frame;
+	struct odl_wire *wire;
+	struct odl_tb5_frame *data;
+};
+
+/* A ring of N entries holds N - 1 frames, and polling never refills it from a backlog. */
+static unsigned int buffer_count(void)
+{
+	return odl_params.tx_depth + odl_params.ring_size - 1;
+}
+
+static enum dma_data_direction direction(unsigned int index)
+{
+	return index < odl_params.tx_depth ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+}
+
+u16 odl_wire_local_window(void)
+{
+	return odl_params.ring_size - 1 - ODL_RESERVE;
+}
+
+/* In a hard interrupt, under the core's ring locks: it may only wake something. */
+static void rx_interrupt(void *data)
+{
+	struct odl_wire *wire = data;
+
+	wire->rail->stats.interrupts++;
+	atomic_set(&wire->masked, 1);
+	odl_rail_wake(wire->rail);
+}
+
+static void tx_done(struct tb_ring *ring, struct ring_frame *frame, bool canceled)
+{
+	struct odl_wire *wire = container_of(frame, struct odl_buffer, frame)->wire;
+	struct odl_rail *rail = wire->rail;
+	bool backlog;
+
+	spin_lock(&rail->tx_lock);
+	list_add(&frame->list, &wire->idle);
+	backlog = rail->backlog;
+	spin_unlock(&rail->tx_lock);
+	if (backlog && !canceled)
+		odl_rail_send(rail, NULL);
+}
+
+/* The core returns NULL for any failure, but the likely one is that no pair is left. */
+bool odl_wire_alloc(struct odl_wire *wire, struct odl_rail *rail, struct tb_nhi *nhi)
+{
+	unsigned int flags = RING_FLAG_FRAME | (odl_params.e2e ? RING_FLAG_E2E : 0);
+
+	wire->rail = rail;
+	wire->tx_ring = tb_ring_alloc_tx(nhi, -1, 256, flags);
+	if (!wire->tx_ring)
+		return false;
+	wire->rx_ring = tb_ring_alloc_rx(nhi, -1, odl_params.ring_size, flags,
+					 odl_params.e2e ? wire->tx_ring->hop : 0,
+					 BIT(ODL_SOF), BIT(ODL_EOF), rx_interrupt, wire);
+	if (!wire->rx_ring) {
+		tb_ring_free(wire->tx_ring);
+		return false;
+	}
+	tb_ring_throttling(wire->tx_ring, ODL_MODERATION_NS);
+	tb_ring_throttling(wire->rx_ring, ODL_MODERATION_NS);
+	wire->dma = tb_ring_dma_device(wire->tx_ring);
+	return true;
+}
+
+void odl_wire_free(struct odl_wire *wire)
+{
+	tb_ring_free(wire->rx_ring);
+	tb_ring_free(wire->tx_ring);
+}
+
+static void free_buffers(struct odl_wire *wire, unsigned int count)
+{
+	while (count--) {
+		struct odl_buffer *buffer = &wire->buffers[count];
+
+		dma_unmap_page(wire->dma, buffer->frame.buffer_phy, ODL_TB5_FRAME_SIZE,
+			       direction(count));
+		free_page((unsigned long)buffer->data);
+	}
+	kvfree(wire->buffers);
+	wire->buffers = NULL;
+}
+
+static int alloc_buffers(struct odl_wire *wire)
+{
+	unsigned int i;
+
+	wire->buffers = kvcalloc(buffer_count(), sizeof(*wire->buffers), GFP_KERNEL);
+	if (!wire->buffers)
+		return -ENOMEM;
+	for (i = 0; i < buffer_count(); i++) {
+		struct odl_buffer *buffer = &wire->buffers[i];
+		struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+
+		if (!page)
+			goto err;
+		buffer->frame.buffer_phy = dma_map_page(wire->dma, page, 0, ODL_TB5_FRAME_SIZE,
+							direction(i));
+		if (dma_mapping_error(wire->dma, buffer->frame.buffer_phy)) {
+			__free_page(page);
+			goto err;
+		}
+		buffer->data = page_address(page);
+		buffer->wire = wire;
+	}
+	return 0;
+
+err:
+	free_buffers(wire, i);
+	return -ENOMEM;
+}
+
+/* Readies the wire to receive and gives it to its rail. Paths are enabled afterwards. */
+int odl_wire_start(struct odl_wire *wire, u16 peer_lid, u16 window)
+{
+	unsigned int i;
+	int err;
+
+	*wire = (struct odl_wire) {
+		.rail = wire->rail,
+		.tx_ring = wire->tx_ring,
+		.rx_ring = wire->rx_ring,
+		.dma = wire->dma,
+		.peer_lid = peer_lid,
+		.window = window,
+	};
+	INIT_LIST_HEAD(&wire->idle);
+	err = alloc_buffers(wire);
+	if (err)
+		return err;
+
+	tb_ring_start(wire->tx_ring);
+	tb_ring_start(wire->rx_ring);
+	for (i = 0; i < buffer_count(); i++) {
+		struct ring_frame *frame = &wire->buffers[i].frame;
+
+		if (direction(i) == DMA_FROM_DEVICE) {
+			tb_ring_rx(wire->rx_ring, frame);
+			continue;
+		}
+		frame->callback = tx_done;
+		frame->sof = ODL_SOF;
+		frame->eof = ODL_EOF;
+		list_add(&frame->list, &wire->idle);
+	}
+	odl_rail_set_wire(wire->rail, wire);
+	return 0;
+}
+
+/* The peer has said that it is ready. Sending any sooner can wedge the link. */
+void odl_wire_open(struct odl_wire *wire)
+{
+	spin_lock(&wire->rail->tx_lock);
+	wire->open = true;
+	spin_unlock(&wire->rail->tx_lock);
+	odl_rail_wake(wire->rail);
+}
+
+/* The rail has given the wire back, and its paths are disabled. */
+void odl_wire_stop(struct odl_wire *wire)
+{
+	if (!wire->buffers)
+		return;
+	/* The core warns if it finds the interrupt already off. */
+	odl_wire_unmask(wire);
+	tb_ring_stop(wire->rx_ring);
+	tb_ring_stop(wire->tx_ring);
+	free_buffers(wire, buffer_count());
+}
+
+/*
+ * Completions come by a moderated interrupt, too late for a queue this shallow,
+ * so they are also polled. Their order does not matter.
+ */
+static bool has_buffer(struct odl_wire *wire)
+{
+	struct ring_frame *frame;
+
+	if (!list_empty(&wire->idle))
+		return true;
+	frame = tb_ring_poll(wire->tx_ring);
+	if (frame)
+		list_add(&frame->list, &wire->idle);
+	return frame;
+}
+
+/* Whether odl_wire_send() may be called. */
+bool odl_wire_has_room(struct odl_wire *wire)
+{
+	bool stalled = (u16)(wire->sent - READ_ONCE(wire->acked)) >= wire->window;
+
+	if (stalled && !wire->stalled)
+		wire->rail->stats.tx_credit_stalls++;
+	wire->stalled = stalled;
+	return wire->open && !stalled && has_buffer(wire);
+}
+
+static void transmit(struct odl_wire *wire, const struct odl_tb5_frame *header,
+		     const void *payload)
+{
+	struct odl_buffer *buffer = list_first_entry(&wire->idle, struct odl_buffer, frame.list);
+	dma_addr_t address = buffer->frame.buffer_phy;
+	size_t length = le16_to_cpu(header->length);
+
+	list_del(&buffer->frame.list);
+	WRITE_ONCE(wire->told, READ_ONCE(wire->seen));
+
+	dma_sync_single_for_cpu(wire->dma, address, length, DMA_TO_DEVICE);
+	*buffer->data = *header;
+	buffer->data->stamp = (__force u32)cpu_to_le32((u32)wire->told << 16 | wire->sent);
+	memcpy(buffer->data + 1, payload, length - sizeof(*header));
+	dma_sync_single_for_device(wire->dma, address, length, DMA_TO_DEVICE);
+
+	/* The field has 12 bits, and 0 means 4096. Only a stopped ring refuses a frame. */
+	buffer->frame.size = length % ODL_TB5_FRAME_SIZE;
+	tb_ring_tx(wire->tx_ring, &buffer->frame);
+}
+
+/* @header is a checked copy in kernel memory. */
+void odl_wire_send(struct odl_wire *wire, const struct odl_tb5_frame *header, const void *payload)
+{
+	WRITE_ONCE(wire->sent, wire->sent + 1);
+	transmit(wire, header, payload);
+}
+
+static bool send_bare(struct odl_wire *wire, u8 kind)
+{
+	struct odl_tb5_frame header = {
+		.version = ODL_TB5_FRAME_VERSION,
+		.kind = kind,
+		.length = cpu_to_le16(sizeof(header)),
+		.dst_host = cpu_to_le16(wire->peer_lid),
+		.src_host = cpu_to_le16(odl_lid(wire->rail->cable->info.host)),
+	};
+
+	if (!has_buffer(wire))
+		return false;
+	transmit(wire, &header, &header);
+	return true;
+}
+
+bool odl_wire_owes_credits(const struct odl_wire *wire)
+{
+	return (u16)(READ_ONCE(wire->seen) - READ_ONCE(wire->told)) > odl_wire_local_window() / 4 ||
+	       READ_ONCE(wire->probes_heard) != READ_ONCE(wire->probes_answered);
+}
+
+/* Sends the credit frame and the probe that are due. Returns false if one must wait. */
+bool odl_wire_send_credits(struct odl_wire *wire)
+{
+	u32 probes = READ_ONCE(wire->probes_heard);
+
+	if (!wire->open)
+		return true;
+	if (odl_wire_owes_credits(wire)) {
+		if (!send_bare(wire, ODL_KIND_CREDIT))
+			return false;
+		WRITE_ONCE(wire->probes_answered, probes);
+	}
+	if (wire->probe_due && !send_bare(wire, ODL_KIND_PROBE))
+		return false;
+	wire->probe_due = false;
+	return true;
+}
+
+/* Decides when to probe. The rail's timer sees that it is called often enough. */
+void odl_wire_watch(struct odl_wire *wire)
+{
+	u32 answers = READ_ONCE(wire->answers_heard);
+	ktime_t now = ktime_get();
+	s64 gap_ms = MSEC_PER_SEC;
+
+	if (!wire->open)
+		return;
+	if (answers != wire->answers_noted) {
+		wire->answers_noted = answers;
+		wire->probed_at = now;
+		WRITE_ONCE(wire->unanswered, 0);
+		WRITE_ONCE(wire->proven, true);
+	}
+	if (!wire->proven || wire->stalled || wire->unanswered)
+		gap_ms = 1 << min(wire->unanswered, 10U);
+	if (ktime_ms_delta(now, wire->probed_at) < gap_ms)
+		return;
+	/* Counted even if it finds no buffer: a hung transmit ring is as dead. */
+	WRITE_ONCE(wire->unanswered, wire->unanswered + 1);
+	wire->probed_at = now;
+	wire->probe_due = true;
+}
+
+bool odl_wire_proven(const struct odl_wire *wire)
+{
+	return READ_ONCE(wire->proven);
+}
+
+bool odl_wire_dead(const struct odl_wire *wire)
+{
+	return READ_ONCE(wire->unanswered) >= ODL_DEAD_PROBES;
+}
+
+static size_t received_size(const struct odl_buffer *buffer)
+{
+	return buffer->frame.size ?: ODL_TB5_FRAME_SIZE;
+}
+
+static bool well_formed(const struct odl_wire *wire, const struct odl_tb5_frame *frame, size_t size)
+{
+	return size >= sizeof(*frame) &&
+	       frame->version == ODL_TB5_FRAME_VERSION &&
+	       le16_to_cpu(frame->length) >= sizeof(*frame) &&
+	       le16_to_cpu(frame->length) <= size &&
+	       le16_to_cpu(frame->src_host) == wire->peer_lid &&
+	       le16_to_cpu(frame->dst_host) == odl_lid(wire->rail->cable->info.host);
+}
+
+/* Credit frames and probes repeat the last frame's number; the rest take the next. */
+static void note_totals(struct odl_wire *wire, const struct odl_tb5_frame *frame, bool numbered)
+{
+	u32 stamp = le32_to_cpu((__force __le32)frame->stamp);
+	u16 number = stamp & 0xffff, ack = stamp >> 16;
+	u16 sent = READ_ONCE(wire->sent);
+	s16 missed = number - numbered - wire->seen;
+
+	if (missed > 0)
+		wire->rail->stats.rx_lost += missed;
+	WRITE_ONCE(wire->seen, number);
+	if ((u16)(sent - ack) <= (u16)(sent - wire->acked))
+		WRITE_ONCE(wire->acked, ack);
+}
+
+static const struct odl_tb5_frame *accept(struct odl_wire *wire, const struct odl_buffer *buffer)
+{
+	const struct odl_tb5_frame *frame = buffer->data;
+	struct odl_stats *stats = &wire->rail->stats;
+
+	if (buffer->frame.flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN)) {
+		stats->rx_crc_errors++;
+		return NULL;
+	}
+	if (!well_formed(wire, frame, received_size(buffer))) {
+		stats->rx_errors++;
+		return NULL;
+	}
+
+	switch (frame->kind) {
+	case ODL_KIND_CREDIT:
+		note_totals(wire, frame, false);
+		WRITE_ONCE(wire->answers_heard, wire->answers_heard + 1);
+		return NULL;
+	case ODL_KIND_PROBE:
+		note_totals(wire, frame, false);
+		WRITE_ONCE(wire->probes_heard, wire->probes_heard + 1);
+		return NULL;
+	default:
+		note_totals(wire, frame, true);
+		return frame;
+	}
+}
+
+/**
+ * odl_wire_receive() - take the next buffer that the controller has filled
+ * @wire: the wire
+ * @frame: set to the checked frame, or to NULL if it is not for a port
+ *
+ * Return: a buffer to hand to odl_wire_repost(), or NULL if there is none.
+ */
+struct odl_buffer *odl_wire_receive(struct odl_wire *wire, const struct odl_tb5_frame **frame)
+{
+	struct ring_frame *filled = tb_ring_poll(wire->rx_ring);
+	struct odl_buffer *buffer;
+
+	if (!filled)
+		return NULL;
+	buffer = container_of(filled, struct odl_buffer, frame);
+	dma_sync_single_for_cpu(wire->dma, filled->buffer_phy, received_size(buffer),
+				DMA_FROM_DEVICE);
+	*frame = accept(wire, buffer);
+	return buffer;
+}
+
+void odl_wire_repost(struct odl_wire *wire, struct odl_buffer *buffer)
+{
+	dma_sync_single_for_device(wire->dma, buffer->frame.buffer_phy, received_size(buffer),
+				   DMA_FROM_DEVICE);
+	buffer->frame.size = 0;
+	buffer->frame.flags = 0;
+	tb_ring_rx(wire->rx_ring, &buffer->frame);
+}
+
+/* Returns true if it was masked: frames that came meanwhile raise no interrupt. */
+bool odl_wire_unmask(struct odl_wire *wire)
+{
+	if (!atomic_xchg(&wire->masked, 0))
+		return false;
+	tb_ring_poll_complete(wire->rx_ring);
+	return true;
+}
