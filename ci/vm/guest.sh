@@ -79,7 +79,7 @@ while read -r seconds file; do
 		result="FAIL $name: ${problems%%$'\n'*}"
 		harmed=$name
 	fi
-	[[ $result == FAIL* ]] && dmesg | tail -n 40
+	[[ $result == FAIL* ]] && dmesg --color=never | tail -n 40
 	dmesg --clear
 	echo "$result" | tee -a /run/share/results
 done </run/share/plan

@@ -9,7 +9,7 @@ CLASS=/sys/class/odl_tb5
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
 fail() {
-	echo "$*" >&2
+	echo "$*" >&"$console"
 	exit 1
 }
 
@@ -122,7 +122,8 @@ start_ip() {
 		link=$(<"$SCRATCH/link")
 		[[ -e /run/netns/$host ]] || ip netns add $host
 		ip link set "${link##*/}" netns $host name tb
-		printf '%s\n' "address add 192.0.2.$((n++))/24 dev tb" "link set tb up" | ip -n $host -batch -
+		printf '%s\n' "address add 192.0.2.$n/24 dev tb" "link set tb up" | ip -n $host -batch -
+		n=2
 	done
 	eventually ping_b -c 1 -W 1 >/dev/null 2>&1
 }

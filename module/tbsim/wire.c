@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The hardware's part: moving frames from ring to ring, with the faults that the knobs ask for. */
+#include <linux/dma-direct.h>
+#include <linux/prandom.h>
+
+#include "tbsim.h"
+
+DEFINE_SPINLOCK(tbsim_wire_lock);
+static struct rnd_state dice;
+
+void tbsim_seed(u64 seed)
+{
+	prandom_seed_state(&dice, seed);
+}
+
+bool tbsim_chance(unsigned int ppm)
+{
+	lockdep_assert_held(&tbsim_wire_lock);
+	return ppm && prandom_u32_state(&dice) % 1000000 < ppm;
+}
+
+void tbsim_raise(struct tbsim_ring *r)
+{
+	r->raised = true;
+	if (r->masked || r->armed)
+		return;
+	r->armed = true;
+	hrtimer_start(&r->irq_timer, r->quiet_until, HRTIMER_MODE_ABS_HARD);
+}
+
+static struct ring_desc *next_descriptor(struct tbsim_ring *r)
+{
+	return r->enabled && r->next != r->posted ? &r->ring.descriptors[r->next] : NULL;
+}
+
+/* There is no IOMMU. With swiotlb=force this is the bounce buffer, as it would be for a device. */
+static u8 *buffer(struct tbsim_ring *r, const struct ring_desc *desc)
+{
+	return phys_to_virt(dma_to_phys(tb_ring_dma_device(&r->ring), desc->phys));
+}
+
+static void complete_descriptor(struct tbsim_ring *r, u32 flags)
+{
+	/* Pairs with the acquire in take_completed(), which does not hold the wire lock. */
+	smp_store_release(&r->ring.descriptors[r->next].flags, flags | RING_DESC_COMPLETED);
+	r->next = (r->next + 1) % r->ring.size;
+	tbsim_raise(r);
+}
+
+static void deliver(struct tbsim_cable *cable, struct tbsim_ring *tx, struct tbsim_ring *rx)
+{
+	struct ring_desc *from = next_descriptor(tx), *to = next_descriptor(rx);
+	unsigned int length = from->length ?: TBSIM_FRAME_SIZE;
+	u32 flags = 0;
+
+	if (tbsim_misuse(!(rx->ring.sof_mask & BIT(from->sof)) ||
+			 !(rx->ring.eof_mask & BIT(from->eof)),
+			 "SOF %u, EOF %u is outside the receiver's masks", from->sof, from->eof))
+		return;
+
+	memcpy(buffer(rx, to), buffer(tx, from), length);
+	if (tbsim_chance(tbsim_knobs.crc_ppm)) {
+		buffer(rx, to)[prandom_u32_state(&dice) % length] ^= 0xff;
+		flags = RING_DESC_CRC_ERROR;
+		cable->crc_errors++;
+	}
+	to->length = from->length;
+	to->sof = from->sof;
+	to->eof = from->eof;
+	cable->frames++;
+	cable->bytes += length;
+	complete_descriptor(rx, flags);
+}
+
+/* The ring at the other end of @r's path, if both hosts have enabled theirs. */
+static struct tbsim_ring *far_ring(struct tbsim_ring *r)
+{
+	struct tbsim_end *peer = r->domain->end->peer;
+
+	if (!peer->domain || !peer->host->awake)
+		return NULL;
+	return r->ring.is_tx ? peer->domain->receivers[r->hopid] : peer->domain->senders[r->hopid];
+}
+
+/* Without a path of its own a ring stalls: its frames come back only when it is stopped. */
+void tbsim_transmit(struct tbsim_ring *tx)
+{
+	while (tx->domain && next_descriptor(tx)) {
+		struct tbsim_cable *cable = tx->domain->end->cable;
+		struct tbsim_ring *rx = far_ring(tx);
+		bool room = rx && next_descriptor(rx);
+
+		if (tx->ring.flags & RING_FLAG_E2E && !(room && rx->ring.flags & RING_FLAG_E2E)) {
+			cable->stalls++;
+			return;
+		}
+		if (!rx)
+			cable->no_path++;
+		else if (!room)
+			cable->no_buffer++;
+		else if (tbsim_chance(tbsim_knobs.loss_ppm))
+			cable->lost++;
+		else
+			deliver(cable, tx, rx);
+		complete_descriptor(tx, 0);
+	}
+}
+
+/* @r has new descriptors or a new path. For a receive ring that may end the sender's stall. */
+void tbsim_doorbell(struct tbsim_ring *r)
+{
+	unsigned int latency = READ_ONCE(tbsim_knobs.latency_us);
+	struct tbsim_ring *tx = r->ring.is_tx || !r->domain ? r : far_ring(r);
+
+	if (!tx || !tx->ring.is_tx || !next_descriptor(tx))
+		return;
+	if (!latency)
+		tbsim_transmit(tx);
+	else if (!hrtimer_is_queued(&tx->latency_timer))
+		hrtimer_start(&tx->latency_timer, latency * NSEC_PER_USEC, HRTIMER_MODE_REL_HARD);
+}
