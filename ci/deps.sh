@@ -7,7 +7,7 @@ set -euo pipefail
 declare -A groups=(
 	[build]="gcc libc6-dev make libfabric-dev libibverbs-dev librdmacm-dev"
 	[demo]="openmpi-bin libopenmpi-dev libfabric-bin"
-	[test]="hpcc ibverbs-utils ibverbs-providers rdmacm-utils perftest ucx-utils"
+	[test]="mpich libmpich-dev hpcc ibverbs-utils ibverbs-providers rdmacm-utils perftest ucx-utils"
 	[vm]="qemu-system-x86 busybox-static cpio kmod xz-utils"
 	[lint]="shellcheck clang-format sparse"
 )

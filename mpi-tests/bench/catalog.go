@@ -1,0 +1,180 @@
+package main
+
+import (
+	"slices"
+	"strconv"
+
+	"odl/internal/launch"
+)
+
+// setup is one way to run a test: odl on some link, or a peer.
+type setup struct {
+	name string
+	// link is the link that odl's counters must show. It is empty for a peer.
+	link string
+	via  launch.Via
+	env  []string
+	args []string
+}
+
+func odl(name string, via launch.Via, link string, env ...string) setup {
+	return setup{name: name, link: link, via: via, env: env}
+}
+
+// with returns the setup under another name, with arguments for the test's program.
+func (s setup) with(name string, args ...string) setup {
+	s.name, s.args = s.name+", "+name, args
+	return s
+}
+
+// Each peer's settings cover MPICH and Open MPI, and put all traffic on the peer, as `odl run` does.
+var (
+	ofiTCP = setup{name: "libfabric tcp", env: []string{
+		"FI_PROVIDER=tcp", "MPIR_CVAR_CH4_NETMOD=ofi", "MPIR_CVAR_NOLOCAL=1",
+		"OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_mtl_ofi_provider_include=tcp;ofi_rxm",
+		"OMPI_MCA_btl=self,tcp", "OMPI_MCA_osc=^ucx,sm",
+	}}
+	ofiSHM = setup{name: "libfabric shm", env: []string{
+		"FI_PROVIDER=shm", "MPIR_CVAR_CH4_NETMOD=ofi", "MPIR_CVAR_NOLOCAL=1",
+		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,ofi", "OMPI_MCA_btl_ofi_mode=2",
+		"OMPI_MCA_opal_common_ofi_provider_include=shm", "OMPI_MCA_osc=^ucx,sm",
+	}}
+	ucxSM = setup{name: "UCX sm", env: []string{
+		"UCX_TLS=sm,self", "MPIR_CVAR_CH4_NETMOD=ucx", "MPIR_CVAR_NOLOCAL=1",
+		"OMPI_MCA_pml=ucx", "OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any",
+		"OMPI_MCA_btl=self", "OMPI_MCA_osc=ucx",
+	}}
+
+	odlSHM = odl("odl shm", launch.ViaOFI, "shm")
+	odlSim = odl("odl sim", launch.ViaOFI, "sim")
+)
+
+func cable(faults string) setup {
+	return odl("odl sim "+faults, launch.ViaOFI, "sim", "ODL_SIM="+faults)
+}
+
+// comparison is a row of the table for each size: a subject against the best of its peers.
+type comparison struct {
+	// link is its name in -links.
+	link    string
+	subject setup
+	peers   []setup
+	// rate, in MB/s, stands in for the peers.
+	rate float64
+	// goal applies at the test's goalSize.
+	goal goal
+}
+
+// goal bounds the ratio of subject to peer, or with Excess their difference. Zero is no bound.
+type goal struct {
+	AtLeast float64 `json:"ratio_at_least,omitempty"`
+	AtMost  float64 `json:"ratio_at_most,omitempty"`
+	Excess  float64 `json:"excess_at_most,omitempty"`
+}
+
+func (c comparison) aiming(g goal) comparison {
+	c.goal = g
+	return c
+}
+
+// needsCable reports whether the comparison is for -hosts, which leaves out all the others.
+func (c comparison) needsCable() bool { return c.subject.link == "tb" }
+
+const megabytesPerGigabit = 125
+
+var (
+	shm = comparison{link: "shm", subject: odlSHM, peers: []setup{ofiSHM, ucxSM}}
+	sim = comparison{link: "sim", subject: odlSim, peers: []setup{ofiTCP}}
+	tb  = comparison{link: "tb", subject: odl("odl tb", launch.ViaOFI, "tb"), peers: []setup{ofiTCP}}
+
+	verbsAndCables = []comparison{
+		{link: "verbs-shm", subject: odl("UCX/verbs on odl shm", launch.ViaVerbs, "shm"), peers: shm.peers},
+		{link: "verbs-sim", subject: odl("UCX/verbs on odl sim", launch.ViaVerbs, "sim"), peers: sim.peers},
+		tb,
+		{link: "verbs-tb", subject: odl("UCX/verbs on odl tb", launch.ViaVerbs, "tb"), peers: tb.peers},
+	}
+	everyLink = with(verbsAndCables, shm, sim)
+
+	limitedCables = []comparison{
+		{link: "40g", subject: cable("rate=40Gbps,delay=5us"), rate: 40 * megabytesPerGigabit, goal: goal{AtLeast: 0.95}},
+		{link: "40g-loss", subject: cable("rate=40Gbps,delay=5us,loss=0.001"), rate: 40 * megabytesPerGigabit, goal: goal{AtLeast: 0.9}},
+		{link: "rails", subject: cable("rate=10Gbps,rails=4"), peers: []setup{cable("rate=10Gbps")}, goal: goal{AtLeast: 3.6}},
+	}
+)
+
+func with(others []comparison, first ...comparison) []comparison { return slices.Concat(first, others) }
+
+// tenfold compares the cost of a message in a long queue with that in a short one.
+// Linear matching gives 1, and a list gives 10.
+func tenfold(suite string) []comparison {
+	queue := func(length int) setup {
+		return odlSim.with(strconv.Itoa(length)+" messages", "-n", strconv.Itoa(length), suite)
+	}
+	return []comparison{{link: "sim", subject: queue(100_000), peers: []setup{queue(10_000)}, goal: goal{AtMost: 2}}}
+}
+
+// style says how a test's program is found, told what to do, and read.
+type style int
+
+const (
+	osuPingPong style = iota
+	osuWindowed
+	osuStartUp
+	mpicheck
+	crosstraffic
+)
+
+// test is one measurement. Its program prints lines that begin with a size.
+type test struct {
+	name    string
+	style   style
+	program string
+	args    []string
+	// column is the field, after the size, that holds the figure.
+	column      int
+	unit        string
+	sizes       []int
+	goalSize    int // the first of the sizes that the catalog gives
+	comparisons []comparison
+}
+
+// isRate reports whether more is better.
+func (t *test) isRate() bool { return t.style == osuWindowed }
+
+// hasSizes reports whether -sizes applies.
+func (t *test) hasSizes() bool { return t.style == osuPingPong || t.style == osuWindowed }
+
+var (
+	small = []int{8}
+	large = []int{1 << 20}
+	sweep = doublings(1, 64<<20)
+	// An MPI may map allocated windows into its neighbours, and then uses no transport.
+	ownWindow = []string{"-w", "create"}
+)
+
+var catalog = []test{
+	{name: "latency", program: "osu_latency", unit: "us", sizes: small,
+		comparisons: with(verbsAndCables, shm.aiming(goal{AtMost: 1}), sim.aiming(goal{AtMost: 0.25}))},
+	{name: "bw", style: osuWindowed, program: "osu_bw", unit: "MB/s", sizes: large,
+		comparisons: with(slices.Concat(verbsAndCables, limitedCables), shm.aiming(goal{AtLeast: 1.5}), sim.aiming(goal{AtLeast: 2}))},
+	{name: "bibw", style: osuWindowed, program: "osu_bibw", unit: "MB/s", sizes: large, comparisons: everyLink},
+	{name: "mbw_mr", style: osuWindowed, program: "osu_mbw_mr", column: 1, unit: "messages/s", sizes: small,
+		comparisons: with(verbsAndCables, shm.aiming(goal{AtLeast: 1}), sim)},
+	{name: "put_latency", program: "osu_put_latency", args: ownWindow, unit: "us", sizes: small, comparisons: everyLink},
+	{name: "get_latency", program: "osu_get_latency", args: ownWindow, unit: "us", sizes: small, comparisons: everyLink},
+	{name: "put_bw", style: osuWindowed, program: "osu_put_bw", args: ownWindow, unit: "MB/s", sizes: large, comparisons: everyLink},
+	{name: "get_bw", style: osuWindowed, program: "osu_get_bw", args: ownWindow, unit: "MB/s", sizes: large, comparisons: everyLink},
+	{name: "allreduce", program: "osu_allreduce", unit: "us", sizes: []int{8, 1 << 20}, comparisons: everyLink},
+	{name: "latency_sweep", program: "osu_latency", unit: "us", sizes: sweep, comparisons: []comparison{shm, sim, tb}},
+	{name: "bw_sweep", style: osuWindowed, program: "osu_bw", unit: "MB/s", sizes: sweep, comparisons: []comparison{shm, sim, tb}},
+	{name: "p99", style: crosstraffic, unit: "us a round trip", sizes: small, comparisons: []comparison{{
+		link:    "sim",
+		subject: cable("rate=10Gbps").with("beside bulk", "-bulk"),
+		peers:   []setup{cable("rate=10Gbps").with("idle")},
+		goal:    goal{Excess: 50},
+	}}},
+	{name: "init", style: osuStartUp, program: "osu_init", unit: "ms", sizes: []int{0},
+		comparisons: []comparison{sim.aiming(goal{Excess: 20}), tb}},
+	{name: "unexpected", style: mpicheck, unit: "us a message", sizes: small, comparisons: tenfold("unexpected")},
+	{name: "posted", style: mpicheck, unit: "us a message", sizes: small, comparisons: tenfold("posted")},
+}

@@ -1,0 +1,57 @@
+.PHONY: demo bench
+
+# mpicheck is built once for each MPI, as build/test/mpi/NAME/mpicheck.
+MPICHECK_SOURCES := $(wildcard mpi-tests/mpicheck/*.c)
+MPICHECK_INPUTS := $(MPICHECK_SOURCES) mpi-tests/mpicheck/check.h
+MPICHECK_FLAGS = $(CFLAGS) -pthread -o $@ $(MPICHECK_SOURCES)
+mpicheck = $(1:%=build/test/mpi/%/mpicheck)
+
+TEST_PROGRAMS += $(call mpicheck,openmpi4 mpich4 openmpi5 mpich)
+
+# Where an MPI is missing nothing is built, and its tests say that they are skipped.
+$(call mpicheck,openmpi4 mpich4): build/test/mpi/%4/mpicheck: $(MPICHECK_INPUTS)
+	@mkdir -p $(@D)
+	if command -v mpicc.$* >/dev/null; then mpicc.$* $(MPICHECK_FLAGS); fi
+
+# conda-forge's mpicc wants conda-forge's compiler.
+$(call mpicheck,openmpi5 mpich): build/test/mpi/%/mpicheck: $(MPICHECK_INPUTS)
+	@mkdir -p $(@D)
+	if prefix=$$(ci/conda-env.sh $*); then \
+		$(CC) $(MPICHECK_FLAGS) -isystem "$$prefix/include" -L"$$prefix/lib" -Wl,-rpath,"$$prefix/lib" -lmpi; \
+	else test $$? -eq 77; fi
+
+MPICC ?= mpicc
+MPIRUN ?= mpirun
+
+# The MPI of the user's choice, which may differ from one run to the next.
+$(call mpicheck,own): FORCE
+	@mkdir -p $(@D)
+	$(MPICC) $(MPICHECK_FLAGS)
+
+demo:
+	@$(call deps,build demo)
+	$(MAKE) --no-print-directory all $(call mpicheck,own)
+	@$(GO) run -trimpath ./mpi-tests/demo -mpirun '$(MPIRUN)'
+
+# conda-forge has OSU only inside MVAPICH, whose ABI is MPICH's under another library name.
+build/osu/libmpi.so.0:
+	@mkdir -p $(@D)
+	osu=$$(ci/conda-env.sh osu) && mpich=$$(ci/conda-env.sh mpich) || \
+		{ echo "Build the OSU micro-benchmarks with your MPI, and name their directory in OSU_DIR." >&2; exit 1; }; \
+	cp -r "$$osu/libexec/osu-micro-benchmarks/mpi" $(@D) && ln -sf "$$mpich/lib/libmpi.so.12" $@
+
+build/test/bench build/test/crosstraffic: build/test/%: FORCE
+	$(GO_BUILD) -o $@ ./mpi-tests/$*
+
+BENCH_PROGRAMS := all build/test/bench build/test/crosstraffic
+BENCH = build/test/bench $(if $(HOSTS),-hosts '$(HOSTS)') $(BENCH_FLAGS)
+
+bench:
+	@$(call deps,build)
+ifdef OSU_DIR
+	$(MAKE) --no-print-directory $(BENCH_PROGRAMS) $(call mpicheck,own)
+	$(BENCH) -osu '$(OSU_DIR)' -mpirun '$(MPIRUN)' -mpicheck $(call mpicheck,own)
+else
+	$(MAKE) --no-print-directory $(BENCH_PROGRAMS) build/osu/libmpi.so.0 $(call mpicheck,mpich)
+	$(BENCH)
+endif

@@ -1,0 +1,96 @@
+package mpitests
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"odl/internal/testrun"
+	"odl/mpi-tests/mpijob"
+)
+
+func TestRunPassesStatusAndSignals(t *testing.T) {
+	result := testrun.Start(t, testrun.Command{Args: odlRun(t, "ofi", "sh", "-c", "exit 7")}).Wait()
+	assert.Equal(t, testrun.Result{Code: 7}, result)
+
+	job := testrun.Start(t, testrun.Command{
+		Args: odlRun(t, "ofi", "sh", "-c", `trap "exit 9" USR1; echo ready; while sleep 0.05; do :; done`),
+	})
+	job.WaitFor("ready")
+	job.Signal(syscall.SIGUSR1)
+	assert.Equal(t, 9, job.Wait().Code)
+}
+
+func TestRunRefuses(t *testing.T) {
+	for complaint, c := range map[string]testrun.Command{
+		"use ofi or verbs": {Args: odlRun(t, "tcp", "true")},
+		"no command":       {Args: odlRun(t, "ofi")},
+		"no-such-program":  {Args: odlRun(t, "ofi", "no-such-program")},
+		"ODL_LINK":         {Args: odlRun(t, "ofi", "true"), Env: []string{"ODL_LINK=wifi"}},
+		"ODL_SIM":          {Args: odlRun(t, "ofi", "true"), Env: []string{"ODL_SIM=loss=2"}},
+		"away from odl":    {Args: odlRun(t, "ofi", "mpirun", "--mca", "pml", "ob1", "true")},
+	} {
+		result := testrun.Start(t, c).Wait()
+		assert.NotZero(t, result.Code, complaint)
+		assert.Contains(t, result.Output, complaint)
+	}
+}
+
+// With the provider unloadable, or an MPI that has no libfabric, the job must not run at all.
+func TestNoFallback(t *testing.T) {
+	forEach(t, withUCX, func(t *testing.T, m mpi) {
+		launcher := m.launcher(t)
+		program := append([]string{"env", "FI_PROVIDER_PATH=" + t.TempDir()}, m.mpicheck(t, "p2p")...)
+		job := mpijob.Job{Ranks: mpijob.Ranks(2, 1, program...)}
+		result := testrun.Start(t, testrun.Command{Args: odlRun(t, "ofi", launcher.Command(job)...)}).Wait()
+		assert.NotZero(t, result.Code)
+		assert.NotContains(t, result.Output, "ok p2p")
+	})
+}
+
+func TestEnvFromAnAwkwardPrefix(t *testing.T) {
+	launcher := openMPI4.launcher(t)
+	prefix := filepath.Join(t.TempDir(), "it's my $HOME")
+	require.NoError(t, os.Mkdir(prefix, 0o755))
+	testrun.Run(t, testrun.Command{Args: []string{"cp", "-r", testrun.Built(t, "bin"), testrun.Built(t, "lib"), prefix}})
+
+	for _, via := range []string{"ofi", "verbs"} {
+		t.Run(via, func(t *testing.T) {
+			stats := testrun.NewStats(t)
+			job := launcher.Command(mpijob.Job{Ranks: mpijob.Ranks(2, 1, openMPI4.mpicheck(t, "alltoall")...)})
+			script := `eval "$("$0" env --via ` + via + `)" && exec "$@"`
+			output := testrun.Run(t, testrun.Command{
+				Args: append([]string{"sh", "-c", script, filepath.Join(prefix, "bin/odl")}, job...),
+				Env:  []string{stats.Env()},
+			})
+			stats.RequireBytes("shm", checkedBytes(t, output, "alltoall"))
+		})
+	}
+}
+
+// The remote shell runs its command here, with an empty environment as ssh would. Open MPI 5 is
+// left out because it does not start daemons over the loopback interface.
+func TestSettingsReachRemoteRanks(t *testing.T) {
+	shell, err := filepath.Abs("testdata/remote-shell.sh")
+	require.NoError(t, err)
+	for m, options := range map[mpi]string{
+		openMPI4: "--allow-run-as-root --mca oob_tcp_if_include lo --bind-to none -x HOME -H 127.0.0.2,127.0.0.3",
+		mpich5:   "-iface lo -localhost 127.0.0.1 -launcher rsh -hosts 127.0.0.2,127.0.0.3",
+	} {
+		t.Run(m.name, func(t *testing.T) {
+			launcher, stats := m.launcher(t), testrun.NewStats(t)
+			command := append(append([]string{launcher.Path, "-n", "2"}, strings.Fields(options)...), m.mpicheck(t, "coll", "rma")...)
+			output := testrun.Run(t, testrun.Command{
+				Args: odlRun(t, "ofi", command...),
+				Env: []string{stats.Env(), "ODL_LINK=sim", "TMPDIR=" + t.TempDir(),
+					"OMPI_MCA_plm_rsh_agent=" + shell, "OMPI_MCA_plm_rsh_no_tree_spawn=1", "HYDRA_LAUNCHER_EXEC=" + shell},
+			})
+			stats.RequireBytes("sim", checkedBytes(t, output, "coll", "rma"))
+		})
+	}
+}

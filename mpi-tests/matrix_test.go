@@ -1,0 +1,52 @@
+package mpitests
+
+import (
+	"fmt"
+	"testing"
+)
+
+// runAll gives one-sided traffic a job of its own, because it takes another road through Open MPI
+// and must show in the counters by itself. So do threads, which change how the MPI opens us.
+func (c check) runAll(t *testing.T) {
+	t.Run("p2p+coll", func(t *testing.T) { c.run(t, "p2p", "coll") })
+	t.Run("rma", func(t *testing.T) { c.run(t, "rma") })
+	t.Run("threads", func(t *testing.T) { c.run(t, "threads") })
+}
+
+func TestLibfabric(t *testing.T) {
+	forEach(t, withLibfabric, func(t *testing.T, m mpi) {
+		for _, n := range []network{shm, sim, twoHosts, lossySim} {
+			for _, ranks := range []int{2, 4} {
+				t.Run(fmt.Sprint(n.name, "-", ranks), check{mpi: m, via: "ofi", network: n, ranks: ranks}.runAll)
+			}
+		}
+	})
+}
+
+func TestUCX(t *testing.T) {
+	forEach(t, withUCX, func(t *testing.T, m mpi) {
+		for name, env := range map[string][]string{"rc": nil, "ud": {"UCX_TLS=ud_verbs,self"}} {
+			for _, n := range []network{sim, lossySim} {
+				t.Run(name+"-"+n.name, check{mpi: m, via: "verbs", network: n, ranks: 2, env: env}.runAll)
+			}
+		}
+		t.Run("rc-two-hosts-4", func(t *testing.T) {
+			check{mpi: m, via: "verbs", network: twoHosts, ranks: 4, options: []string{"-m", "128k", "-n", "20"}}.run(t, "alltoall", "coll")
+		})
+	})
+}
+
+func TestMessageOver2GiB(t *testing.T) {
+	for m, n := range map[mpi]network{openMPI4: sim, openMPI5: shm, mpich5: sim} {
+		t.Run(m.name, func(t *testing.T) { check{mpi: m, via: "ofi", network: n, ranks: 2}.run(t, "huge") })
+	}
+}
+
+func TestAllToAllOnFourHosts(t *testing.T) {
+	fourHosts := network{pretendHosts: 4}
+	check{mpi: mpich5, via: "ofi", network: fourHosts, ranks: 16, options: []string{"-m", "64k"}}.run(t, "alltoall")
+}
+
+func TestSweep(t *testing.T) {
+	check{mpi: openMPI4, via: "ofi", network: twoHosts, ranks: 2}.run(t, "sweep", "posted", "unexpected")
+}
