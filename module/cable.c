@@ -91,21 +91,34 @@ static void cable_destroy(struct odl_cable *cable)
 	device_unregister(&cable->dev);
 }
 
-static struct odl_cable *cable_find_or_create(const uuid_t *uuid, const uuid_t *peer_uuid)
+static bool joins(const struct odl_cable *cable, const uuid_t *uuid, const uuid_t *peer_uuid)
 {
+	return !memcmp(cable->info.uuid, uuid, UUID_SIZE) &&
+	       !memcmp(cable->info.peer_uuid, peer_uuid, UUID_SIZE);
+}
+
+/* Two controllers may share several cables: the one last seen on @route comes first. */
+static struct odl_cable *cable_find_or_create(const uuid_t *uuid, const uuid_t *peer_uuid,
+					      u64 route)
+{
+	struct odl_cable *returning = NULL;
 	int vacant = -1, unused = -1, i;
 
 	for (i = ODL_MAX_CABLES - 1; i >= (int)odl_params.loopback; i--) {
 		struct odl_cable *cable = table[i];
 
-		if (!cable)
+		if (!cable) {
 			vacant = i;
-		else if (!memcmp(cable->info.uuid, uuid, UUID_SIZE) &&
-			 !memcmp(cable->info.peer_uuid, peer_uuid, UUID_SIZE))
+		} else if (!joins(cable, uuid, peer_uuid)) {
+			unused = cable->users ? unused : i;
+		} else if (cable->route == route) {
 			return cable->linked ? ERR_PTR(-EBUSY) : cable;
-		else if (!cable->users)
-			unused = i;
+		} else if (!cable->linked) {
+			returning = cable;
+		}
 	}
+	if (returning)
+		return returning;
 	if (vacant < 0) {
 		if (unused < 0)
 			return ERR_PTR(-ENOSPC);
@@ -116,15 +129,16 @@ static struct odl_cable *cable_find_or_create(const uuid_t *uuid, const uuid_t *
 }
 
 /* Gives a link the sole right to drive the cable between two controllers. */
-struct odl_cable *odl_cable_claim(const uuid_t *uuid, const uuid_t *peer_uuid)
+struct odl_cable *odl_cable_claim(const uuid_t *uuid, const uuid_t *peer_uuid, u64 route)
 {
 	struct odl_cable *cable;
 
 	if (uuid_is_null(uuid))
 		return ERR_PTR(-EINVAL);
 	mutex_lock(&table_lock);
-	cable = cable_find_or_create(uuid, peer_uuid);
+	cable = cable_find_or_create(uuid, peer_uuid, route);
 	if (!IS_ERR(cable)) {
+		cable->route = route;
 		cable->linked = true;
 		cable->users++;
 	}

@@ -36,16 +36,19 @@ static int handle_message(const void *buf, size_t size, void *data)
 {
 	struct odl_message message = {};
 	struct odl_link *link;
+	u64 route;
 
 	if (size < offsetofend(struct odl_message, version))
 		return 1;
 	memcpy(&message, buf, min(size, sizeof(message)));
 	if (!message.version || (message.version == ODL_LOGIN_VERSION && size < sizeof(message)))
 		return 1;
+	/* The router has put in our way to the sender, and set the top bit. */
+	route = ((u64)message.route_hi << 32 | message.route_lo) & ~BIT_ULL(63);
 
 	spin_lock(&links_lock);
 	list_for_each_entry(link, &links, node) {
-		if (!uuid_equal(&message.to, link->xd->local_uuid) ||
+		if (route != link->xd->route || !uuid_equal(&message.to, link->xd->local_uuid) ||
 		    !uuid_equal(&message.from, link->xd->remote_uuid))
 			continue;
 		link->inbox = message;

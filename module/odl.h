@@ -134,6 +134,7 @@ struct odl_rail {
  * @loopback: there is no cable
  * @users: open files, plus one for a link. Under the table's lock.
  * @linked: a link drives the cable. Under the table's lock.
+ * @route: the latest link's way to the peer. Under the table's lock.
  * @ib: the InfiniBand device
  * @rails: the ports, by rail
  * @lock: guards the fields below, except the constant host and UUIDs in @info
@@ -149,6 +150,7 @@ struct odl_cable {
 	bool loopback;
 	unsigned int users;
 	bool linked;
+	u64 route;
 	struct odl_ib *ib;
 	struct odl_rail rails[ODL_MAX_RAILS];
 
@@ -223,7 +225,7 @@ u32 odl_host_of(const uuid_t *controller);
 int odl_cables_init(void);
 void odl_cables_exit(void);
 void odl_cables_add_loopback(void);
-struct odl_cable *odl_cable_claim(const uuid_t *uuid, const uuid_t *peer_uuid);
+struct odl_cable *odl_cable_claim(const uuid_t *uuid, const uuid_t *peer_uuid, u64 route);
 void odl_cable_unclaim(struct odl_cable *cable);
 struct odl_cable *odl_cable_open(unsigned int index);
 void odl_cable_close(struct odl_cable *cable);

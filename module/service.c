@@ -55,7 +55,7 @@ static int odl_probe(struct tb_service *svc)
 #endif
 {
 	struct tb_xdomain *xd = tb_service_parent(svc);
-	struct odl_cable *cable = odl_cable_claim(xd->local_uuid, xd->remote_uuid);
+	struct odl_cable *cable = odl_cable_claim(xd->local_uuid, xd->remote_uuid, xd->route);
 	struct odl_link *link;
 
 	if (IS_ERR(cable))

@@ -74,7 +74,7 @@ start_cables() {
 devices() {
 	local device list=
 	for device in "$CLASS"/odl_tb5_*; do
-		[[ $(cd -P "$device" && echo "$PWD") == */tbsim-$1/* ]] && list+=,${device##*_}
+		[[ $(<"$device/uuid") == 74627369-*$1 ]] && list+=,${device##*_}
 	done
 	[[ $list ]] || fail "host $1 has no device"
 	echo "${list#,}"
