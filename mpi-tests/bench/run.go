@@ -114,6 +114,8 @@ func (r *runner) command(t *test, s setup, b batch, stats string) []string {
 	rank := slices.Concat([]string{"env", "ODL_STATS=" + stats}, s.env)
 	if len(r.hosts) == 0 {
 		rank = append(rank, "FI_TCP_IFACE=lo", "OMPI_MCA_btl_tcp_if_include=lo")
+	} else if network, chosen := os.LookupEnv("FI_TCP_IFACE"); chosen {
+		rank = append(rank, "FI_TCP_IFACE="+network)
 	}
 	rank = append(rank, r.program(t, s, b)...)
 	if t.style == crosstraffic {

@@ -39,7 +39,7 @@ func NewLauncher(ctx context.Context, path string) (Launcher, error) {
 type Job struct {
 	// Ranks holds each rank's command.
 	Ranks [][]string
-	// Hosts take one rank each. With none, the job stays on this machine's loopback interface.
+	// Hosts take one rank each. With none, the job stays on this machine.
 	Hosts []string
 	// Bind gives each rank a core.
 	Bind bool
@@ -90,7 +90,7 @@ func (l Launcher) placement(hosts []string) []string {
 		options = []string{"--allow-run-as-root"}
 	}
 	if len(hosts) == 0 {
-		return append(options, "--oversubscribe", "--mca", "oob_tcp_if_include", "lo")
+		return append(options, "--oversubscribe")
 	}
 	return options
 }
