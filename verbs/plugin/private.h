@@ -7,30 +7,20 @@
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "door.h"
-
-/* verbs_match_ent. A pattern is tried on the device's name, then on its parent's modalias. */
-struct match_rule {
-	void *driver_data;
-	union {
-		const char *pattern;
-		uint64_t driver_id;
-	};
-	uint16_t pci_vendor, pci_device;
-	uint8_t kind;
-};
-
-enum {
-	MATCH_END = 0,
-	MATCH_PATTERN = 2,
-};
 
 /* The start of verbs_sysfs_dev. */
 struct kernel_device {
 	void *list[2];
 	void *provider_data;
-	const struct match_rule *matched;
+	const void *match;
+	unsigned int flags;
+	char uverbs_name[IBV_SYSFS_NAME_MAX];
+	dev_t uverbs_number;
+	char name[IBV_SYSFS_NAME_MAX];
+	char sysfs_path[IBV_SYSFS_PATH_MAX];
 };
 
 /* verbs_device. Only the library reads what follows the public part. */
@@ -47,7 +37,7 @@ struct library_device {
 struct provider {
 	const char *name;
 	uint32_t min_kernel_abi, max_kernel_abi;
-	const struct match_rule *rules;
+	const void *match_table;
 	const void *static_providers;
 	bool (*match_device)(struct kernel_device *kernel);
 	void *(*alloc_context)(struct ibv_device *device, int cmd_fd, void *private_data);

@@ -16,20 +16,32 @@
 #define TEXT_OF(number) #number
 #define TEXT(macro) TEXT_OF(macro)
 
-/* The module's uverbs_abi_ver. */
+/* The module's uverbs_abi_ver and node_desc. */
 #define KERNEL_ABI 1
+#define NODE_DESC "odl_tb5\n"
 
 struct library odl_library;
 
 /* The layout of the library's table, or 0 when we must stay out. Set before we register. */
 static int release;
 
-/* udev may rename the device, but not its parent, the Thunderbolt service. */
-static const struct match_rule rules[] = {
-	{.kind = MATCH_PATTERN, .pattern = "rdma_device:Nodl_tb5*"},
-	{.kind = MATCH_PATTERN, .pattern = "tbsvc:kodlp*"},
-	{.kind = MATCH_END},
-};
+/* A device's name can be changed, but the module lets nobody change its description. */
+static bool is_ours(const struct kernel_device *kernel)
+{
+	char path[sizeof(kernel->sysfs_path) + sizeof("/node_desc")], text[sizeof(NODE_DESC) + 1];
+
+	snprintf(path, sizeof(path), "%s/node_desc", kernel->sysfs_path);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return false;
+
+	bool ours = fgets(text, sizeof(text), file) && !strcmp(text, NODE_DESC);
+
+	fclose(file);
+	return ours;
+}
 
 /* The preload library lists the same device itself. */
 static bool preloaded(void)
@@ -45,7 +57,7 @@ static bool match_device(struct kernel_device *kernel)
 {
 	static bool told;
 
-	if (!kernel->matched || preloaded())
+	if (!is_ours(kernel) || preloaded())
 		return false;
 	if (!release && !told) {
 		told = true;
@@ -129,7 +141,6 @@ static const struct provider provider = {
 	.name = "odl_tb5",
 	.min_kernel_abi = KERNEL_ABI,
 	.max_kernel_abi = KERNEL_ABI,
-	.rules = rules,
 	.match_device = match_device,
 	.alloc_context = alloc_context,
 	.alloc_device = alloc_device,
