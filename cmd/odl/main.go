@@ -58,7 +58,9 @@ func usageError(cmd *cobra.Command, err error) error {
 }
 
 func main() {
-	err := newRootCommand().Execute()
+	root := newRootCommand()
+	root.SetArgs(arguments(os.Args))
+	err := root.Execute()
 	if err == nil {
 		return
 	}

@@ -1,0 +1,23 @@
+name: odl
+arch: ${ODL_ARCH}
+version: ${ODL_VERSION}
+section: net
+maintainer: The odl authors
+license: MIT
+description: |-
+  RDMA over a Thunderbolt or USB4 cable
+  The odl command, a libfabric provider, a verbs provider, a C stream library
+  and an NCCL plugin. A real cable also needs odl-dkms.
+suggests: [odl-dkms]
+contents:
+  - {src: root, dst: /, type: tree}
+overrides:
+  deb:
+    depends: ["libc6 (>= ${ODL_GLIBC})"]
+    recommends: [libfabric1, libibverbs1]
+  rpm:
+    depends: ["glibc >= ${ODL_GLIBC}"]
+    recommends: [libfabric, libibverbs]
+deb:
+  triggers:
+    activate_noawait: [ldconfig]

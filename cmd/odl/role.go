@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"odl/internal/linktest"
+	"odl/internal/linktest/report"
+)
+
+// roleOptions are the flags that odl server and odl client share.
+type roleOptions struct {
+	device, port         int
+	verbose, quiet, json bool
+	csv                  string
+}
+
+func (o *roleOptions) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.IntVarP(&o.device, "device", "d", 0, "use the cable odl_tb5_`N` (default: the first that is up)")
+	flags.IntVarP(&o.port, "port", "p", linktest.DefaultPort, fmt.Sprintf("the server's port `number`, up to %d", linktest.MaxPort))
+	flags.StringVarP(&o.csv, "output", "o", "", "also write the results to a CSV `file`")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only the results, as CSV")
+	flags.BoolVarP(&o.verbose, "verbose", "v", false, "log what the transport does, as ODL_LOG=debug")
+	addJSONFlag(cmd, &o.json)
+}
+
+func (o *roleOptions) route(cmd *cobra.Command) (linktest.Route, error) {
+	switch {
+	case o.port < 1 || o.port > linktest.MaxPort:
+		return linktest.Route{}, usageError(cmd, fmt.Errorf("--port must be from 1 to %d, not %d", linktest.MaxPort, o.port))
+	case o.device < 0:
+		return linktest.Route{}, usageError(cmd, fmt.Errorf("--device must be 0 or more, not %d", o.device))
+	case !cmd.Flags().Changed("device"):
+		o.device = linktest.AnyDevice
+	}
+	if o.verbose {
+		if err := os.Setenv("ODL_LOG", "debug"); err != nil {
+			return linktest.Route{}, err
+		}
+	}
+	return linktest.FindRoute(systemRoot, o.device)
+}
+
+// notice tells a person what is going on, apart from the results.
+func (o *roleOptions) notice(cmd *cobra.Command, format string, args ...any) {
+	if !o.quiet {
+		cmd.PrintErrf(format+"\n", args...)
+	}
+}
+
+// recorder writes each result as it comes, so that a later failure loses none.
+type recorder struct {
+	writers []func(linktest.Result) error
+	file    *os.File
+}
+
+func (o *roleOptions) newRecorder(cmd *cobra.Command) (*recorder, error) {
+	show := (&report.Table{To: cmd.OutOrStdout()}).Write
+	if o.json {
+		show = func(result linktest.Result) error { return printJSON(cmd, result) }
+	} else if o.quiet {
+		show = (&report.CSV{To: cmd.OutOrStdout()}).Write
+	}
+	r := &recorder{writers: []func(linktest.Result) error{show}}
+	if o.csv != "" {
+		var err error
+		if r.file, err = os.Create(o.csv); err != nil {
+			return nil, fmt.Errorf("--output: %w", err)
+		}
+		r.writers = append(r.writers, (&report.CSV{To: r.file}).Write)
+	}
+	return r, nil
+}
+
+func (r *recorder) record(results []linktest.Result) (err error) {
+	for _, result := range results {
+		for _, write := range r.writers {
+			err = errors.Join(err, write(result))
+		}
+	}
+	return err
+}
+
+func (r *recorder) close() error {
+	if r.file == nil {
+		return nil
+	}
+	return r.file.Close()
+}
+
+// withStatus gives the failures that scripts tell apart their exit status.
+func withStatus(err error) error {
+	switch {
+	case errors.Is(err, linktest.ErrNoCable), errors.Is(err, linktest.ErrNoServer):
+		return &exitError{exitAbsent, err}
+	case errors.Is(err, linktest.ErrCorrupt):
+		return &exitError{exitCorrupt, err}
+	}
+	return err
+}
