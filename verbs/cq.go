@@ -1,0 +1,229 @@
+package verbs
+
+// #include "objects.h"
+import "C"
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"odl/fabric"
+)
+
+// arming says which completions raise a queue's next event.
+type arming uint8
+
+const (
+	disarmed arming = iota
+	onSolicited
+	onAny
+)
+
+// cq is the producer's end of a completion queue. cq.c is the consumer's.
+type cq struct {
+	c       *C.struct_odl_cq
+	context *context
+	users   int // needs device.control
+
+	mu    sync.Mutex
+	ring  []C.struct_odl_cqe
+	armed arming
+
+	notices, async eventSource
+	lastPollEmpty  atomic.Bool
+}
+
+func cqOf(c *C.struct_ibv_cq) *cq { return device.cqs.get(uint32(c.handle)) }
+
+func checkCQAttributes(attr *C.struct_ibv_cq_init_attr_ex) error {
+	const standardFields = C.IBV_WC_STANDARD_FLAGS
+	switch {
+	case attr.wc_flags&^standardFields != 0:
+		return refuse(unix.EOPNOTSUPP, "completion fields %#x", attr.wc_flags&^standardFields)
+	case attr.comp_mask&^C.IBV_CQ_INIT_ATTR_MASK_FLAGS != 0:
+		return refuse(unix.EOPNOTSUPP, "comp_mask %#x", attr.comp_mask)
+	case attr.comp_mask != 0 && attr.flags&^C.IBV_CREATE_CQ_ATTR_SINGLE_THREADED != 0:
+		return refuse(unix.EOPNOTSUPP, "flags %#x", attr.flags)
+	}
+	if err := atMost("comp_vector", attr.comp_vector, compVectors-1); err != nil {
+		return err
+	}
+	return device.cqs.room(maxObjects, "completion queues")
+}
+
+//export odl_verbs_create_cq
+func odl_verbs_create_cq(c *C.struct_odl_cq, attr *C.struct_ibv_cq_init_attr_ex) C.int {
+	return control("ibv_create_cq", func() error {
+		if err := checkCQAttributes(attr); err != nil {
+			return err
+		}
+		q := &cq{c: c, context: device.contexts[c.ibv.context]}
+		q.async = newEventSource(q.context.async, unsafe.Pointer(c))
+		if err := q.joinChannel(); err != nil {
+			return err
+		}
+		if err := q.resize(uint32(attr.cqe)); err != nil {
+			q.leaveChannel()
+			return err
+		}
+		c.traced = traceLevel >= tracePolls
+		c.ibv.handle = C.uint32_t(device.cqs.add(q))
+		return nil
+	}, number("cqe", attr.cqe))
+}
+
+func (q *cq) joinChannel() (err error) {
+	channel := q.c.ibv.channel
+	if channel == nil {
+		return nil
+	}
+	if channel.context != q.c.ibv.context {
+		return refuse(unix.EINVAL, "the completion channel belongs to another context")
+	}
+	pipe := q.context.channels[channel]
+	if pipe == nil {
+		if err := adoptDescriptor(int(channel.fd)); err != nil {
+			return err
+		}
+		if pipe, err = openEventPipe(int(channel.fd), compRecordSize); err != nil {
+			return err
+		}
+		q.context.channels[channel] = pipe
+	}
+	pipe.users++
+	q.notices = newEventSource(pipe, unsafe.Pointer(q.c))
+	return nil
+}
+
+func (q *cq) leaveChannel() {
+	if pipe := q.notices.pipe; pipe != nil {
+		if pipe.users--; pipe.users == 0 {
+			pipe.close()
+			delete(q.context.channels, q.c.ibv.channel)
+		}
+	}
+}
+
+// ringSize returns the power of two that holds a count of entries.
+func ringSize(entries uint32) uint32 { return 1 << bits.Len32(max(entries, 1)-1) }
+
+func (q *cq) resize(entries uint32) error {
+	if entries < 1 || entries > maxCQE {
+		return refuse(unix.EINVAL, "cqe is %d, and must be from 1 to %d", int32(entries), maxCQE)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if held := uint32(q.c.tail) - shared(&q.c.head).Load(); entries < held {
+		return refuse(unix.EINVAL, "the queue holds %d completions", held)
+	}
+	if errno := C.odl_cq_resize(q.c, C.uint32_t(ringSize(entries))); errno != 0 {
+		return unix.Errno(errno)
+	}
+	q.ring = unsafe.Slice(q.c.ring, ringSize(entries))
+	return nil
+}
+
+//export odl_verbs_resize_cq
+func odl_verbs_resize_cq(c *C.struct_ibv_cq, entries C.int) C.int {
+	return control("ibv_resize_cq", func() error {
+		return cqOf(c).resize(uint32(entries))
+	}, number("cq", c.handle), number("cqe", entries))
+}
+
+//export odl_verbs_destroy_cq
+func odl_verbs_destroy_cq(c *C.struct_ibv_cq) C.int {
+	return control("ibv_destroy_cq", func() error {
+		q := cqOf(c)
+		if q.users > 0 {
+			return refuse(unix.EBUSY, "a queue pair still uses the completion queue")
+		}
+		q.destroy()
+		return nil
+	}, number("cq", c.handle))
+}
+
+func (q *cq) destroy() {
+	if q.armed != disarmed {
+		armedQueues.Add(-1)
+	}
+	q.c.comp_events, q.c.async_events = q.notices.withdraw(), q.async.withdraw()
+	q.leaveChannel()
+	device.cqs.remove(uint32(q.c.ibv.handle))
+}
+
+// push adds a completion. After an overrun the queue takes no more, as the specification has it.
+func (q *cq) push(entry *C.struct_odl_cqe, solicited bool) {
+	failed := entry.wc.status != C.IBV_WC_SUCCESS
+	if failed && traceLevel >= traceFailures {
+		traceCompletion("work request failed", &entry.wc)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	tail := uint32(q.c.tail)
+	if q.c.overrun != 0 || tail-shared(&q.c.head).Load() == uint32(len(q.ring)) {
+		shared(entry.retired).Add(uint32(entry.slots))
+		if shared(&q.c.overrun).Swap(1) == 0 {
+			q.async.raise(C.IBV_EVENT_CQ_ERR)
+		}
+		return
+	}
+	q.ring[tail&uint32(len(q.ring)-1)] = *entry
+	shared(&q.c.tail).Store(tail + 1)
+	if q.armed == onAny || q.armed == onSolicited && (solicited || failed) {
+		q.armed = disarmed
+		armedQueues.Add(-1)
+		q.notices.raise(0)
+	}
+}
+
+//export odl_verbs_req_notify_cq
+func odl_verbs_req_notify_cq(c *C.struct_ibv_cq, solicitedOnly C.int) (result C.int) {
+	defer contain(&result)
+	if traceLevel >= tracePosts {
+		tracer.Info("ibv_req_notify_cq", number("cq", c.handle), number("solicited_only", solicitedOnly))
+	}
+	q := cqOf(c)
+	if q.notices.pipe == nil {
+		return 0
+	}
+	wanted := onAny
+	if solicitedOnly != 0 {
+		wanted = onSolicited
+	}
+	q.mu.Lock()
+	if q.armed == disarmed {
+		armedQueues.Add(1)
+	}
+	q.armed = max(q.armed, wanted)
+	q.mu.Unlock()
+	expectSleep()
+	return 0
+}
+
+// A run of empty polls is traced once.
+//
+//export odl_verbs_trace_poll
+func odl_verbs_trace_poll(c *C.struct_ibv_cq, taken C.int, completions *C.struct_ibv_wc) {
+	var ignored C.int
+	defer contain(&ignored)
+	if wasEmpty := cqOf(c).lastPollEmpty.Swap(taken <= 0); taken <= 0 && !wasEmpty {
+		tracer.Info("ibv_poll_cq found nothing", number("cq", c.handle))
+	}
+	for _, wc := range unsafe.Slice(completions, max(taken, 0)) {
+		traceCompletion("ibv_poll_cq", &wc)
+	}
+}
+
+func traceCompletion(what string, wc *C.struct_ibv_wc) {
+	reason := "none"
+	if wc.vendor_err != 0 {
+		reason = fabric.Status(wc.vendor_err).Error()
+	}
+	tracer.Info(what, number("qp", wc.qp_num), number("wr_id", wc.wr_id), number("opcode", wc.opcode),
+		number("status", wc.status), number("byte_len", wc.byte_len), zap.String("error", reason))
+}
