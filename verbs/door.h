@@ -29,9 +29,9 @@ struct odl_verbs_ops {
 	/* Destroys what the context still holds. The door then closes async_fd and frees it. */
 	void (*close_context)(struct ibv_context *context);
 	/*
-	 * Makes the descriptor of a completion channel, which close() destroys. Given a channel with
-	 * any other descriptor, as the kernel's, create_cq puts one of these under the same number
-	 * and keeps its O_NONBLOCK.
+	 * Makes the descriptor of a completion channel, which close() destroys. Given a channel
+	 * with any other descriptor, as the kernel's, create_cq puts one of these under the same
+	 * number and keeps its O_NONBLOCK.
 	 */
 	int (*open_event_pipe)(int *fd);
 

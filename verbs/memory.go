@@ -216,14 +216,11 @@ func (r registration) cpuAccess() dmabuf.Access {
 func odl_verbs_reg_dmabuf_mr(c *C.struct_ibv_mr, offset, iova C.uint64_t, fd, access C.int) C.int {
 	return control("ibv_reg_dmabuf_mr", func() (err error) {
 		m := &mr{c: c, registration: registration{pd: pdOf(c.pd), iova: uint64(iova), access: uint32(access)}}
-		if err := checkAccess(m.access); err != nil {
-			return err
-		}
 		if m.dmabuf, err = dmabuf.Map(int(fd), uint64(offset), uint64(c.length), m.cpuAccess()); err != nil {
 			return err
 		}
 		m.memory = m.dmabuf.Bytes()
-		if err = m.dmabuf.Begin(m.cpuAccess()); err == nil {
+		if err = errors.Join(m.dmabuf.Begin(m.cpuAccess()), checkAccess(m.access)); err == nil {
 			err = m.create()
 		}
 		if err != nil {

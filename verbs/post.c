@@ -232,7 +232,8 @@ int odl_qp_extend(struct odl_qp *qp, const struct ibv_qp_cap *cap)
 
 	/*
 	 * ibv_qp_to_qp_ex tests a flag just behind ibv_qp_ex, which grows from release to release,
-	 * so every word where the flag may be has it. Builders past wr_abort are refused at creation.
+	 * so every word where the flag may be has it. Builders past wr_abort are refused at
+	 * creation.
 	 */
 	const union {
 		uint32_t flags[2];
