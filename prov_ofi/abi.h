@@ -1,0 +1,130 @@
+/* The memory that the provider's C and Go halves share. All of it is C memory. */
+#ifndef ODL_OFI_ABI_H
+#define ODL_OFI_ABI_H
+
+#include <stdbool.h>
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_tagged.h>
+
+#include "entry.h"
+
+#define ODL_IOV_LIMIT 32
+#define ODL_RING_ENTRIES 256
+#define ODL_DEFERRED_RECEIVES 128
+/* A longer receive is posted at once, so that its rendezvous can run while the caller computes. */
+#define ODL_DEFERRED_BYTES 8192
+
+/* cgo cannot spell const, but keeps the names of types. */
+typedef const void *odl_bytes;
+typedef const char *odl_text;
+
+/* The start of every object. handle is the index of its Go half. */
+struct odl_object {
+	union {
+		struct fid fid;
+		struct fid_fabric fabric;
+		struct fid_domain domain;
+		struct fid_av av;
+		struct fid_mr mr;
+		struct fid_eq eq;
+		struct fid_cq cq;
+		struct fid_cntr cntr;
+		struct fid_ep ep;
+	};
+	uint32_t handle;
+};
+
+/* Laid out as a Go []byte, so that Go reads a list of them in place, with no allocation. */
+struct odl_segment {
+	uintptr_t base;
+	size_t length, capacity;
+};
+
+struct odl_list {
+	struct odl_segment *segments;
+	size_t count;
+};
+
+/* What only RMA and atomic operations need. length is the bytes that the target names. */
+struct odl_remote {
+	uint64_t address, key, length;
+	uint32_t datatype, operation;
+	struct odl_list compare, result;
+};
+
+/*
+ * A transfer. kind holds the flags of its completion. Contexts are integers everywhere: an
+ * application may pass any value, and Go stops at a pointer that cannot be one.
+ */
+struct odl_op {
+	uint32_t endpoint;
+	bool unreported; /* an inject call: only a failure reaches the completion queue */
+	uint64_t kind, flags;
+	fi_addr_t peer;
+	uintptr_t context;
+	uint64_t tag, ignore, data;
+	struct odl_list buffer;
+	struct odl_remote *remote;
+};
+
+struct odl_deferred {
+	struct odl_op op;
+	struct odl_segment segment;
+};
+
+struct odl_domain {
+	struct odl_object object;
+	/* Descriptors mean nothing, and are not read, until a dma-buf has been registered. */
+	uint32_t has_dmabuf;
+	/* Receives that wait for the next crossing. The application serializes access to them. */
+	uint32_t deferred_count;
+	struct odl_deferred deferred[ODL_DEFERRED_RECEIVES];
+};
+
+struct odl_endpoint {
+	struct odl_object object;
+	struct odl_domain *domain;
+	uint64_t tx_flags, rx_flags;
+	bool defers;
+};
+
+struct odl_region {
+	struct odl_object object;
+	/* From the application's address for a dma-buf to our mapping of it. */
+	uintptr_t shift;
+};
+
+/* Every format of completion is a prefix of this. */
+struct odl_entry {
+	uint64_t context, flags, length, buffer, data, tag;
+	fi_addr_t source;
+};
+
+/* Go fills the ring and advances tail; readers take from it in C and advance head. */
+struct odl_cq {
+	struct odl_object object;
+	uint32_t format;
+	uint32_t reads;
+	uint64_t head, tail;
+	struct odl_entry ring[ODL_RING_ENTRIES];
+};
+
+struct odl_counter {
+	struct odl_object object;
+	uint64_t value, last_read;
+};
+
+/* struct fi_mr_dmabuf and FI_MR_DMABUF, which libfabric has had since 1.20. */
+struct odl_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t length;
+	uintptr_t base;
+};
+
+#define ODL_MR_DMABUF (1ULL << 40)
+
+#endif

@@ -1,0 +1,105 @@
+package ofi
+
+import "odl/fabric"
+
+// Complete turns the core's completions into entries and counts. An entry comes before its count,
+// so whoever sees the count finds the entry.
+func (e *endpoint) Complete(c *fabric.Completion) {
+	switch c.Event {
+	case fabric.Sent:
+		e.sent(c)
+	case fabric.Received:
+		e.received(c)
+	case fabric.BufferReleased:
+		e.rx.queue.push(&cEntry{context: word(c.Cookie.Context), flags: fiMultiRecv, source: noAddress})
+	case fabric.RemoteWrite, fabric.RemoteRead:
+		if e.enabled.Load() {
+			e.accessed(c)
+		}
+	case fabric.PeerDown:
+		if e.enabled.Load() && c.Status != fabric.ErrPeerClosed {
+			e.lost(c.Status)
+		}
+	}
+}
+
+func (e *endpoint) sent(c *fabric.Completion) {
+	flags := word(c.Cookie.Extra)
+	entry := cEntry{context: word(c.Cookie.Context), flags: flags &^ fiCompletion, source: noAddress}
+	if c.Status != fabric.OK {
+		e.tx.queue.fail(entry, errnoOf(c.Status), c.Status, 0)
+	} else if flags&fiCompletion != 0 {
+		e.tx.queue.push(&entry)
+	}
+	e.counters[counted(flags)].count(c.Status)
+}
+
+func (e *endpoint) received(c *fabric.Completion) {
+	flags := word(c.Cookie.Extra) | dataFlag(c.Flags)
+	if c.Flags&fabric.Released != 0 || (c.Flags&fabric.Multi != 0 && c.Status == fabric.ErrCanceled) {
+		flags |= fiMultiRecv
+	}
+	entry := cEntry{
+		context: word(c.Cookie.Context),
+		flags:   flags &^ fiCompletion,
+		length:  word(c.Length),
+		buffer:  addressOf(c.Buffer),
+		data:    word(c.Data),
+		tag:     word(c.Tag),
+		source:  e.source(c.Peer),
+	}
+	// Remote data and the release of a buffer have no other way to be known.
+	if c.Status != fabric.OK {
+		e.rx.queue.fail(entry, errnoOf(c.Status), c.Status, word(c.Overflow))
+	} else if flags&(fiCompletion|fiMultiRecv|fiRemoteCQData) != 0 {
+		e.rx.queue.push(&entry)
+	}
+	e.counters[countReceive].count(c.Status)
+}
+
+// accessed reports a peer's RMA or atomic operation on our memory.
+func (e *endpoint) accessed(c *fabric.Completion) {
+	if c.Event == fabric.RemoteRead {
+		e.counters[countRemoteRead].count(c.Status)
+		return
+	}
+	if c.Flags&fabric.HasData != 0 {
+		kind := word(fiRMA)
+		if c.Verb == fabric.Atomic {
+			kind = fiAtomic
+		}
+		e.rx.queue.push(&cEntry{
+			flags:  kind | fiRemoteWrite | fiRemoteCQData,
+			length: word(c.Length),
+			data:   word(c.Data),
+			source: e.source(c.Peer),
+		})
+	}
+	e.counters[countRemoteWrite].count(c.Status)
+	regionCounter(c.Cookie).count(c.Status)
+}
+
+// lost tells an application that waits for any source, and so has no operation to fail.
+func (e *endpoint) lost(why fabric.Status) {
+	q := e.events
+	if q == nil {
+		q = e.domain.events.Load()
+	}
+	if q != nil {
+		q.push(event{endpoint: &e.c.object, status: why})
+	}
+}
+
+func dataFlag(f fabric.Flags) word {
+	if f&fabric.HasData != 0 {
+		return fiRemoteCQData
+	}
+	return 0
+}
+
+func (e *endpoint) source(p *fabric.Peer) word {
+	if p == nil || e.caps&fiSource == 0 {
+		return noAddress
+	}
+	return e.av.source(p)
+}

@@ -1,0 +1,172 @@
+package ofi
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"odl/fabric"
+)
+
+// completionQueue is a fid_cq. Successes go into the ring in C. Errors, and whatever finds the ring
+// full, go into the backlog, and so does everything after them, which keeps the order. A nil queue
+// drops what it is given.
+type completionQueue struct {
+	monitor
+	c *cQueue
+
+	mu         sync.Mutex // guards backlog, and writes to the ring and its tail
+	backlog    fifo[backlogged]
+	hasBacklog atomic.Bool
+
+	interrupted atomic.Bool
+}
+
+type backlogged struct {
+	entry    cEntry
+	code     errno // 0 for a success
+	detail   fabric.Status
+	overflow word
+}
+
+// openCompletionQueue ignores the size: Open MPI asks for 100, and has far more outstanding.
+func openCompletionQueue(d *domain, c *cQueue, attr *fiCqAttr) (object, error) {
+	if attr.flags&^fiAffinity != 0 {
+		return nil, fmt.Errorf("opening a completion queue with flags %#x: %w", attr.flags, errBadFlags)
+	}
+	if attr.format > fiFormatTagged {
+		return nil, fmt.Errorf("completion format %d: %w", attr.format, errInvalid)
+	}
+	attr.format = cmp.Or(attr.format, fiFormatContext)
+	*(*uint32)(&c.format) = attr.format
+	q := &completionQueue{c: c}
+	return q, q.open(d, attr.wait_obj)
+}
+
+func (q *completionQueue) push(entry *cEntry) {
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	if q.backlog.len() > 0 || !q.offer(entry) {
+		q.backlog.push(backlogged{entry: *entry})
+		q.hasBacklog.Store(true)
+	}
+	q.mu.Unlock()
+	q.ring()
+}
+
+func (q *completionQueue) fail(entry cEntry, code errno, detail fabric.Status, overflow word) {
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	q.backlog.push(backlogged{entry, code, detail, overflow})
+	q.hasBacklog.Store(true)
+	q.mu.Unlock()
+	q.ring()
+}
+
+// offer puts an entry into the ring, if there is room.
+func (q *completionQueue) offer(entry *cEntry) bool {
+	tail := uint64(q.c.tail)
+	if tail-shared(&q.c.head).Load() == ringEntries {
+		return false
+	}
+	q.c.ring[tail%ringEntries] = *entry
+	shared(&q.c.tail).Store(tail + 1)
+	return true
+}
+
+func (q *completionQueue) ringIsEmpty() bool {
+	return shared(&q.c.head).Load() == shared(&q.c.tail).Load()
+}
+
+// poll makes progress, and reports whether the next thing to read is an error.
+func (q *completionQueue) poll() bool {
+	q.progress()
+	if !q.hasBacklog.Load() {
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.refill()
+}
+
+// refill moves what it can from the backlog to the ring, and reports whether an error is next.
+func (q *completionQueue) refill() bool {
+	for q.backlog.len() > 0 && q.backlog.first().code == 0 && q.offer(&q.backlog.first().entry) {
+		q.backlog.pop()
+	}
+	q.hasBacklog.Store(q.backlog.len() > 0)
+	return q.backlog.len() > 0 && q.backlog.first().code != 0 && q.ringIsEmpty()
+}
+
+func (q *completionQueue) readError(into *errorEntry) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.refill() {
+		return false
+	}
+	b := q.backlog.pop()
+	q.refill()
+	into.context, into.flags, into.length = b.entry.context, b.entry.flags, b.entry.length
+	into.buffer, into.data, into.tag = b.entry.buffer, b.entry.data, b.entry.tag
+	into.overflow, into.code, into.detail = b.overflow, int32(b.code), int32(b.detail)
+	if into.errDataSize == 0 {
+		into.errData = 0
+	}
+	into.errDataSize = 0
+	if apiVersion(q.domain.network.c) >= sourceInErrorsAPI {
+		into.source = b.entry.source
+	}
+	return true
+}
+
+func (q *completionQueue) ready() bool {
+	// In this order, since entries move from the backlog to the ring.
+	return q.hasBacklog.Load() || !q.ringIsEmpty() || q.interrupted.Load()
+}
+
+// wait returns nil once there may be something to read.
+func (q *completionQueue) wait(limit deadline) error {
+	if !q.await(q.ready, limit) || q.interrupted.Swap(false) {
+		return errAgain
+	}
+	return nil
+}
+
+func (q *completionQueue) tryWait() error {
+	err := q.prepareToSleep(q.ready)
+	if err != nil {
+		q.interrupted.Store(false)
+	}
+	return err
+}
+
+func (q *completionQueue) interrupt() {
+	q.interrupted.Store(true)
+	q.ring()
+}
+
+// fifo is a queue that keeps its memory.
+type fifo[T any] struct {
+	items []T
+	head  int
+}
+
+func (f *fifo[T]) len() int  { return len(f.items) - f.head }
+func (f *fifo[T]) first() *T { return &f.items[f.head] }
+
+func (f *fifo[T]) push(item T) {
+	if len(f.items) == cap(f.items) && f.head >= f.len() {
+		f.items, f.head = f.items[:copy(f.items, f.items[f.head:])], 0
+	}
+	f.items = append(f.items, item)
+}
+
+func (f *fifo[T]) pop() T {
+	f.head++
+	return f.items[f.head-1]
+}

@@ -1,0 +1,91 @@
+package ofi
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"odl/fabric"
+)
+
+// network is a fid_fabric.
+type network struct {
+	users
+	c *cObject
+}
+
+func openFabric(c *cObject) (object, error) { return &network{c: c}, checkSettings() }
+
+func (*network) close() {}
+
+// domain is a fid_domain.
+type domain struct {
+	users
+	c       *cDomain
+	network *network
+	memory  *fabric.Domain
+	events  atomic.Pointer[eventQueue]
+
+	defers                       bool // receives may wait in c for the next crossing
+	virtualAddresses, choosesKey bool
+	countsRemoteAccess           bool
+}
+
+func openDomain(n *network, c *cDomain, info *fiInfo) (object, error) {
+	attr := info.domain_attr
+	if attr == nil {
+		return nil, fmt.Errorf("opening a domain with no domain_attr: %w", errInvalid)
+	}
+	n.hold()
+	return &domain{
+		c:                  c,
+		network:            n,
+		memory:             fabric.NewDomain(),
+		defers:             attr.threading == fiThreadDomain && attr.data_progress == fiProgressManual,
+		virtualAddresses:   attr.mr_mode&(fiMRBasic|fiMRVirtAddr) != 0,
+		choosesKey:         attr.mr_mode&(fiMRBasic|fiMRProvKey) != 0,
+		countsRemoteAccess: info.caps&fiRMAEvent != 0,
+	}, nil
+}
+
+// bind sets the event queue of the endpoints that have none of their own.
+func (d *domain) bind(other object, flags word) error {
+	q, ok := other.(*eventQueue)
+	switch {
+	case !ok:
+		return errInvalid
+	case flags != 0:
+		return fmt.Errorf("memory registration is always synchronous: %w", errBadFlags)
+	case !d.events.CompareAndSwap(nil, q):
+		return fmt.Errorf("the domain already has an event queue: %w", errInvalid)
+	}
+	q.hold()
+	return nil
+}
+
+func (d *domain) close() {
+	if q := d.events.Load(); q != nil {
+		q.release()
+	}
+	d.network.release()
+}
+
+// postDeferred posts the receives that wait in C. Whatever could depend on them calls it first.
+func (d *domain) postDeferred() {
+	if d.c.deferred_count > 0 {
+		d.postAllDeferred()
+	}
+}
+
+func (d *domain) postAllDeferred() {
+	waiting := d.c.deferred[:d.c.deferred_count]
+	d.c.deferred_count = 0
+	for i := range waiting {
+		op := &waiting[i].op
+		e := lookup[*endpoint](uint32(op.endpoint))
+		if err := e.receive(op); err != nil {
+			// The call has long returned, so this is the receive's one completion.
+			e.rx.queue.fail(cEntry{context: op.context, flags: op.kind, source: noAddress}, report(err), fabric.ErrInvalid, 0)
+			e.counters[countReceive].count(fabric.ErrInvalid)
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package ofi
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// spinTime is how long a blocking call polls first. It is about what a sleep and a wake-up cost.
+const spinTime = 50 * time.Microsecond
+
+// deadline is when a wait ends. The zero value is never.
+type deadline struct{ time.Time }
+
+// after takes libfabric's timeouts, of which a negative one is for ever.
+func after(milliseconds int) deadline {
+	if milliseconds < 0 {
+		return deadline{}
+	}
+	return deadline{time.Now().Add(time.Duration(milliseconds) * time.Millisecond)}
+}
+
+func (d deadline) passed() bool { return !d.IsZero() && time.Until(d.Time) <= 0 }
+
+// milliseconds is the inverse of after, rounded up.
+func (d deadline) milliseconds() int {
+	if d.IsZero() {
+		return -1
+	}
+	return int(max(0, time.Until(d.Time)+time.Millisecond-1) / time.Millisecond)
+}
+
+// monitor is what completion queues and counters share: reading one drives its endpoints.
+type monitor struct {
+	users
+	bell
+	domain    *domain
+	endpoints endpointSet
+}
+
+func (m *monitor) open(d *domain, waitObject uint32) error {
+	if err := m.hang(waitObject); err != nil {
+		return err
+	}
+	m.domain = d
+	d.hold()
+	return nil
+}
+
+func (m *monitor) busy() bool { return m.users.busy() || len(m.endpoints.all()) > 0 }
+
+func (m *monitor) close() {
+	m.takeDown()
+	m.domain.release()
+}
+
+func (m *monitor) progress() {
+	m.domain.postDeferred()
+	for _, e := range m.endpoints.all() {
+		e.core.Progress()
+	}
+}
+
+// handOver leaves the endpoints to their progress threads.
+func (m *monitor) handOver() {
+	for _, e := range m.endpoints.all() {
+		e.core.Idle()
+	}
+}
+
+// await reports whether ready became true in time.
+func (m *monitor) await(ready func() bool, limit deadline) bool {
+	for start := time.Now(); ; {
+		m.progress()
+		switch {
+		case ready():
+			return true
+		case limit.passed():
+			return false
+		case time.Since(start) > spinTime:
+			m.handOver()
+			m.sleep(ready, limit)
+		}
+	}
+}
+
+// prepareToSleep is fi_trywait.
+func (m *monitor) prepareToSleep(ready func() bool) error {
+	m.progress()
+	err := m.arm(ready)
+	if err == nil {
+		m.handOver()
+	}
+	return err
+}
+
+// bell wakes those who sleep on an object. It costs one load while nobody does.
+//
+// Our own blocking calls sleep on a futex. With the descriptor, one of two waiters could drain a
+// ring that was meant for the other.
+type bell struct {
+	listeners atomic.Uint32
+	rings     atomic.Uint32 // the futex
+	fd        int           // an eventfd, or -1
+}
+
+// The bits of bell.listeners.
+const (
+	onFutex = 1 << iota
+	onDescriptor
+)
+
+// FUTEX_WAIT_PRIVATE and FUTEX_WAKE_PRIVATE.
+const (
+	futexWait = 128
+	futexWake = 129
+)
+
+func (b *bell) hang(waitObject uint32) (err error) {
+	switch waitObject {
+	case fiWaitNone, fiWaitYield:
+		b.fd = -1
+	case fiWaitUnspec, fiWaitFD:
+		if b.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+			return fmt.Errorf("creating a wait descriptor: %w", err)
+		}
+	default:
+		return fmt.Errorf("wait object %d: %w", waitObject, errNoSys)
+	}
+	return nil
+}
+
+func (b *bell) takeDown() {
+	if b.fd >= 0 {
+		_ = unix.Close(b.fd) // an eventfd has nothing to flush
+	}
+}
+
+func (b *bell) control(command int, arg pointer) error {
+	switch {
+	case command != fiGetWait && command != fiGetWaitObj:
+		return errNoSys
+	case b.fd < 0:
+		return errNoData
+	case command == fiGetWaitObj:
+		*(*uint32)(arg) = fiWaitFD
+	default:
+		*(*int32)(arg) = int32(b.fd)
+		b.listeners.Or(onDescriptor)
+	}
+	return nil
+}
+
+// ring follows any change that a sleeper's ready could see.
+func (b *bell) ring() {
+	if b.listeners.Load() != 0 {
+		b.wake()
+	}
+}
+
+func (b *bell) wake() {
+	listeners := b.listeners.Swap(0)
+	if listeners&onFutex != 0 {
+		b.rings.Add(1)
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWake, math.MaxInt32)
+	}
+	if listeners&onDescriptor != 0 {
+		one := uint64(1)
+		_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(b.fd), uintptr(unsafe.Pointer(&one)), 8)
+	}
+}
+
+// sleep returns at once if ready, and otherwise at the next ring, at the limit, or early.
+func (b *bell) sleep(ready func() bool, limit deadline) {
+	rings := b.rings.Load()
+	b.listeners.Or(onFutex)
+	if ready() {
+		return
+	}
+	var timeout *unix.Timespec
+	if !limit.IsZero() {
+		timeout = new(unix.NsecToTimespec(max(0, time.Until(limit.Time).Nanoseconds())))
+	}
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.rings)), futexWait, uintptr(rings),
+		uintptr(unsafe.Pointer(timeout)), 0, 0)
+}
+
+// arm makes the descriptor unreadable until the next ring, or says that there is no need to wait.
+func (b *bell) arm(ready func() bool) error {
+	if b.fd < 0 {
+		return errInvalid
+	}
+	var count uint64
+	_, _, _ = unix.RawSyscall(unix.SYS_READ, uintptr(b.fd), uintptr(unsafe.Pointer(&count)), 8) // EAGAIN if it was not rung
+	b.listeners.Or(onDescriptor)
+	if ready() {
+		return errAgain
+	}
+	return nil
+}
