@@ -1,0 +1,42 @@
+package local
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// directChunk bounds one system call, and so how long a peer waits in revoke.
+const directChunk = 4 << 20
+
+// Read implements link.Direct. A peer that has revoked may have reused the buffer meanwhile.
+func (r *Rail) Read(local []byte, remote uint64) bool {
+	return r.crossCopy(unix.SYS_PROCESS_VM_READV, local, remote) && r.revoked.Load() == 0
+}
+
+// Write implements link.Direct.
+func (r *Rail) Write(local []byte, remote uint64) bool {
+	r.writing.Store(1)
+	defer r.writing.Store(0)
+	return r.crossCopy(unix.SYS_PROCESS_VM_WRITEV, local, remote)
+}
+
+func (r *Rail) crossCopy(call uintptr, local []byte, remote uint64) bool {
+	for len(local) > 0 {
+		if r.revoked.Load() != 0 {
+			return false
+		}
+		size := min(len(local), directChunk)
+		here := unix.Iovec{Base: &local[0]}
+		here.SetLen(size)
+		there := unix.RemoteIovec{Base: uintptr(remote), Len: size}
+		// The call does not sleep, and a raw one keeps Go's scheduler out of the data path.
+		n, _, errno := unix.RawSyscall6(call, uintptr(r.pid),
+			uintptr(unsafe.Pointer(&here)), 1, uintptr(unsafe.Pointer(&there)), 1, 0)
+		if errno != 0 || int(n) != size {
+			return false
+		}
+		local, remote = local[size:], remote+uint64(size)
+	}
+	return true
+}

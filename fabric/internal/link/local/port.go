@@ -1,0 +1,238 @@
+package local
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/ring"
+	"odl/fabric/internal/wire"
+)
+
+// wideBudget is how many slots an endpoint hands out in rings above minSlots. The first peers get
+// the rings that bulk traffic needs, and memory still grows slowly with the number of peers.
+const wideBudget = 8 * wideSlots
+
+// greeting is the one message on a socket.
+type greeting struct {
+	Version uint8
+	Kind    link.Kind
+	Timed   bool
+	From    wire.Station
+}
+
+// Port is an endpoint's socket, with the rings that others have sent to it.
+type Port struct {
+	station     wire.Station
+	poller      *link.Poller
+	warn        func(error)
+	listener    int
+	closeSocket func()
+	callers     []*caller
+	inboxes     []*link.Inbox
+	wideUsed    int
+	hungUp      bool
+}
+
+// caller is a connection that we accepted.
+type caller struct {
+	link.Inbox
+	segment
+	socket                 int
+	closeSocket, closeBell func()
+	hungUp                 bool
+}
+
+func portAddress(s wire.Station) *unix.SockaddrUnix {
+	return &unix.SockaddrUnix{Name: SocketName(fmt.Sprintf("%04x/%d", s.LID(), s.Port()))}
+}
+
+func newSocket() (int, error) {
+	return unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+}
+
+// Listen opens a port. The error wraps unix.EADDRINUSE if the number is taken.
+func Listen(station wire.Station, poller *link.Poller, warn func(error)) (*Port, error) {
+	socket, err := newSocket()
+	if err != nil {
+		return nil, fmt.Errorf("creating a socket: %w", err)
+	}
+	if err = unix.Bind(socket, portAddress(station)); err == nil {
+		err = unix.Listen(socket, unix.SOMAXCONN)
+	}
+	if err != nil {
+		_ = unix.Close(socket)
+		return nil, fmt.Errorf("opening port %d: %w", station.Port(), err)
+	}
+	p := &Port{station: station, poller: poller, warn: warn, listener: socket}
+	p.closeSocket, err = poller.Watch(socket, p.accept)
+	return p, err
+}
+
+// Inboxes returns the rings to poll, and lets go of those that are empty for good.
+func (p *Port) Inboxes() []*link.Inbox {
+	if p.hungUp {
+		p.hungUp = false
+		p.callers = slices.DeleteFunc(p.callers, p.reap)
+	}
+	return p.inboxes
+}
+
+func (p *Port) reap(c *caller) bool {
+	if !c.hungUp {
+		return false
+	}
+	if c.head != nil && c.Ready() {
+		p.hungUp = true
+		return false
+	}
+	p.drop(c)
+	return true
+}
+
+func (p *Port) drop(c *caller) {
+	_ = unix.Shutdown(c.socket, unix.SHUT_RDWR)
+	c.closeSocket()
+	if c.head == nil {
+		return
+	}
+	// Callers of Inboxes may still be ranging over the old list.
+	p.inboxes = slices.DeleteFunc(slices.Clone(p.inboxes), func(in *link.Inbox) bool { return in == &c.Inbox })
+	if c.Slots() > minSlots {
+		p.wideUsed -= c.Slots()
+	}
+	c.closeBell()
+	c.unmap()
+}
+
+func (p *Port) accept() {
+	for {
+		socket, _, err := unix.Accept4(p.listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+		if err != nil {
+			if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINVAL) {
+				p.warn(fmt.Errorf("accepting a peer: %w", err))
+			}
+			return
+		}
+		if _, err := Neighbour(socket); err != nil {
+			_ = unix.Close(socket)
+			continue
+		}
+		c := &caller{socket: socket}
+		if c.closeSocket, err = p.poller.Watch(socket, func() { p.hear(c) }); err != nil {
+			p.warn(err)
+			continue
+		}
+		p.callers = append(p.callers, c)
+		p.hear(c)
+	}
+}
+
+// hear takes the caller's greeting, or notes that it has hung up.
+func (p *Port) hear(c *caller) {
+	for !c.hungUp {
+		var message [16]byte
+		n, fds, err := ReceiveFiles(c.socket, message[:])
+		if errors.Is(err, unix.EAGAIN) {
+			return
+		}
+		if err == nil && n > 0 {
+			if err = p.attach(c, message[:n], fds); err == nil {
+				continue
+			}
+			p.warn(fmt.Errorf("refusing a peer: %w", err))
+		}
+		c.hungUp, p.hungUp = true, true
+	}
+}
+
+func (p *Port) attach(c *caller, message []byte, fds []int) error {
+	defer func() {
+		for _, fd := range fds {
+			_ = unix.Close(fd)
+		}
+	}()
+	var hello greeting
+	if _, err := binary.Decode(message, binary.LittleEndian, &hello); err != nil || c.head != nil || hello.Kind > link.Sim {
+		return errors.New("its greeting is malformed")
+	}
+	if hello.Version != wire.Version {
+		return fmt.Errorf("it speaks protocol version %d, and we speak %d", hello.Version, wire.Version)
+	}
+	if len(fds) != 2 {
+		return errors.New("its ring did not arrive: is this process out of file descriptors?")
+	}
+	segment, err := mapSegment(fds[0])
+	if err != nil {
+		return err
+	}
+	bell := fds[1]
+	fds = fds[:1]
+	if c.closeBell, err = p.poller.Watch(bell, nil); err != nil {
+		segment.unmap()
+		return err
+	}
+
+	slots := p.grant(hello.Timed)
+	c.segment = segment
+	c.Inbox = link.Inbox{Consumer: ring.NewConsumer(&c.ring, c.slotMemory(slots)), Kind: hello.Kind, From: hello.From}
+	if hello.Timed {
+		c.Due = c.due[:]
+	}
+	c.slots.Store(slots)
+	p.inboxes = append(p.inboxes, &c.Inbox)
+	return nil
+}
+
+// grant picks a ring's size. A ring that delays frames also has to hold those in flight.
+func (p *Port) grant(timed bool) uint32 {
+	slots := wideSlots
+	if timed {
+		slots = maxSlots
+	}
+	if p.wideUsed+slots > wideBudget {
+		return minSlots
+	}
+	p.wideUsed += slots
+	return uint32(slots)
+}
+
+// Revoke returns once a peer can no longer write to this process's memory.
+func (p *Port) Revoke(from wire.Station) {
+	for _, c := range p.callers {
+		if c.head != nil && c.From == from {
+			c.revoke()
+		}
+	}
+}
+
+func (c *caller) revoke() {
+	// One write takes milliseconds at most. A peer that stays longer was stopped just before its
+	// system call, or lies; neither may hang us.
+	const patience = 5 * time.Second
+	c.revoked.Store(1)
+	hangUp := []unix.PollFd{{Fd: int32(c.socket), Events: unix.POLLRDHUP}}
+	for start := link.Now(); c.writing.Load() != 0 && link.Now()-start < patience; {
+		if n, _ := unix.Poll(hangUp, 1); n > 0 {
+			return
+		}
+	}
+}
+
+// Close closes the port and its inboxes.
+func (p *Port) Close() {
+	_ = unix.Shutdown(p.listener, unix.SHUT_RDWR)
+	p.closeSocket()
+	for _, c := range p.callers {
+		if c.head != nil {
+			c.revoke()
+		}
+		p.drop(c)
+	}
+	p.callers = nil
+}

@@ -1,0 +1,146 @@
+package local
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/ring"
+	"odl/fabric/internal/wire"
+)
+
+// Rail is a ring to one peer.
+type Rail struct {
+	producer ring.Producer
+	segment
+	sized, timed   bool
+	pushed, urgent bool
+	bell, pid      int
+	closers        []func()
+}
+
+// Dial makes a ring to another port, without waiting for its owner. gone is called when that port
+// closes or its process ends. If timed, frames arrive at the time given to PushAt.
+func (p *Port) Dial(to wire.Station, kind link.Kind, timed bool, gone func()) (*Rail, error) {
+	r := &Rail{timed: timed}
+	if err := r.connect(p, to, kind, gone); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Rail) connect(p *Port, to wire.Station, kind link.Kind, gone func()) error {
+	socket, err := newSocket()
+	if err != nil {
+		return fmt.Errorf("creating a socket: %w", err)
+	}
+	if err = unix.Connect(socket, portAddress(to)); err == nil {
+		r.pid, err = Neighbour(socket)
+	}
+	if err != nil {
+		_ = unix.Close(socket)
+		return dialError(err)
+	}
+	closeSocket, err := p.poller.Watch(socket, gone)
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, func() { _ = unix.Shutdown(socket, unix.SHUT_RDWR) }, closeSocket)
+
+	// A child that the peer forked would keep the socket open after the peer's death.
+	if process, err := unix.PidfdOpen(r.pid, 0); err == nil {
+		closeProcess, err := p.poller.Watch(process, gone)
+		if err != nil {
+			return err
+		}
+		r.closers = append(r.closers, closeProcess)
+	}
+
+	memory, err := NewMemory(segmentSize)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(memory)
+	if r.segment, err = mapSegment(memory); err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.unmap)
+	r.producer = ring.NewProducer(&r.ring, r.slotMemory(minSlots))
+	if r.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return fmt.Errorf("creating a doorbell: %w", err)
+	}
+	r.closers = append(r.closers, func() { _ = unix.Close(r.bell) })
+
+	hello, err := binary.Append(nil, binary.LittleEndian, greeting{wire.Version, kind, r.timed, p.station})
+	if err == nil {
+		err = unix.Sendmsg(socket, hello, unix.UnixRights(memory, r.bell), nil, unix.MSG_NOSIGNAL)
+	}
+	return dialError(err)
+}
+
+func dialError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
+		return link.ErrNoPort
+	default:
+		return fmt.Errorf("connecting to a local port: %w", err)
+	}
+}
+
+// Slot implements link.Rail.
+func (r *Rail) Slot() []byte {
+	if !r.sized {
+		if slots := r.slots.Load(); slots >= minSlots && slots <= maxSlots && bits.OnesCount32(slots) == 1 {
+			r.producer.Resize(r.slotMemory(slots))
+			r.sized = true
+		} else if r.producer.Position() == minSlots {
+			return nil
+		}
+	}
+	return r.producer.Slot()
+}
+
+// Push implements link.Rail.
+func (r *Rail) Push(frame []byte, _ time.Duration) {
+	r.pushed = true
+	r.urgent = r.urgent || wire.KindOf(frame)&wire.Urgent != 0
+	r.producer.Publish()
+}
+
+// PushAt is Push for a frame that arrives at a later time.
+func (r *Rail) PushAt(frame []byte, due time.Duration) {
+	if r.timed {
+		r.due[r.producer.Index()].Store(int64(due))
+	}
+	r.Push(frame, due)
+}
+
+// Flush implements link.Rail.
+func (r *Rail) Flush() {
+	if r.pushed && r.producer.TakeWake(r.urgent) {
+		// The receiver watches for edges and never reads; the counter takes 2^64 rings to fill.
+		one := uint64(1)
+		_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(r.bell), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
+	}
+	r.pushed, r.urgent = false, false
+}
+
+// Up implements link.Rail.
+func (r *Rail) Up(time.Duration) bool { return true }
+
+// Close implements link.Rail. The receiver can still take the frames in the ring.
+func (r *Rail) Close() {
+	for _, closeOne := range r.closers {
+		closeOne()
+	}
+	r.closers = nil
+}

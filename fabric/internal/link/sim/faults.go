@@ -1,0 +1,122 @@
+// Package sim is the software cable: a ring that can lose, duplicate, reorder, delay and
+// rate-limit frames, and be unplugged. The sending process applies its own faults.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"odl/fabric/internal/link"
+)
+
+// Faults describe the cable. The zero value, with Rails set, is a perfect one.
+type Faults struct {
+	// Loss, Duplicate and Reorder are chances for each frame.
+	Loss, Duplicate, Reorder float64
+	Delay                    time.Duration
+	// Rate is each rail's speed in bits a second, or 0 for no limit.
+	Rate  float64
+	Seed  uint64
+	Rails int
+	// The cable is out from Unplug until Replug, both counted from the process's first use of it.
+	// Unplug is 0 for never, and Replug 0 for not again. UnplugRails limits that to the first rails.
+	Unplug, Replug time.Duration
+	UnplugRails    int
+}
+
+// Timed reports whether frames take time to arrive.
+func (f *Faults) Timed() bool { return f.Delay > 0 || f.Rate > 0 }
+
+// ParseFaults reads a list such as "loss=0.01,delay=5us,rate=40Gbps".
+func ParseFaults(text string) (Faults, error) {
+	f := Faults{Seed: 1, Rails: 1, UnplugRails: link.MaxRails}
+	for item := range strings.SplitSeq(strings.ToLower(strings.Join(strings.Fields(text), "")), ",") {
+		if item == "" {
+			continue
+		}
+		key, value, _ := strings.Cut(item, "=")
+		if err := f.set(key, value); err != nil {
+			return Faults{}, fmt.Errorf("%q: %w", item, err)
+		}
+	}
+	if f.Replug != 0 && (f.Unplug == 0 || f.Replug <= f.Unplug) {
+		return Faults{}, errors.New("replug takes a time later than unplug")
+	}
+	return f, nil
+}
+
+func (f *Faults) set(key, value string) (err error) {
+	switch key {
+	case "loss":
+		f.Loss, err = parseChance(value)
+	case "dup":
+		f.Duplicate, err = parseChance(value)
+	case "reorder":
+		f.Reorder, err = parseChance(value)
+	case "delay":
+		f.Delay, err = parseTime(value)
+	case "unplug":
+		f.Unplug, err = parseTime(value)
+		f.Unplug = max(f.Unplug, 1)
+	case "replug":
+		f.Replug, err = parseTime(value)
+	case "rate":
+		f.Rate, err = parseRate(value)
+	case "rails":
+		f.Rails, err = parseRails(value)
+	case "unplug_rails":
+		f.UnplugRails, err = parseRails(value)
+	case "seed":
+		if f.Seed, err = strconv.ParseUint(value, 10, 64); err != nil {
+			err = errors.New("takes a whole number")
+		}
+	default:
+		err = errors.New("the keys are loss, dup, reorder, delay, rate, rails, unplug, replug, unplug_rails and seed")
+	}
+	return err
+}
+
+func parseChance(text string) (float64, error) {
+	number, percent := strings.CutSuffix(text, "%")
+	chance, err := strconv.ParseFloat(number, 64)
+	if percent {
+		chance /= 100
+	}
+	if err != nil || math.IsNaN(chance) || chance < 0 || chance >= 1 {
+		return 0, errors.New("takes a chance from 0 to below 1, such as 0.01 or 1%")
+	}
+	return chance, nil
+}
+
+func parseTime(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > 24*time.Hour {
+		return 0, errors.New("takes a time of up to 24h, such as 5us or 2s")
+	}
+	return d, nil
+}
+
+func parseRate(text string) (float64, error) {
+	for prefix, scale := range map[string]float64{"k": 1e3, "m": 1e6, "g": 1e9} {
+		for _, unit := range []string{"bps", "b/s", "bit/s", "bit", ""} {
+			if number, ok := strings.CutSuffix(text, prefix+unit); ok {
+				if rate, err := strconv.ParseFloat(number, 64); err == nil && rate*scale >= 1e3 && rate*scale <= 1e13 {
+					return rate * scale, nil
+				}
+			}
+		}
+	}
+	return 0, errors.New("takes bits a second, from 1kbps to 10000Gbps, such as 40Gbps")
+}
+
+func parseRails(text string) (int, error) {
+	rails, err := strconv.Atoi(text)
+	if err != nil || rails < 1 || rails > link.MaxRails {
+		return 0, fmt.Errorf("takes a number from 1 to %d", link.MaxRails)
+	}
+	return rails, nil
+}

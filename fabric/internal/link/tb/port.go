@@ -1,0 +1,185 @@
+package tb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/ring"
+)
+
+// The transmit ring is short because a process's small messages wait behind its own bulk frames.
+const (
+	txSlots = 32
+	rxSlots = 256
+)
+
+// Port is one port number on every rail of every cable.
+type Port struct {
+	host    uint32
+	rails   []*binding
+	inboxes []*link.Inbox
+}
+
+// binding is the port on one rail. All peers across that rail share its rings.
+type binding struct {
+	link.Inbox
+	producer ring.Producer
+	control  *control
+	device   Device
+	fd       int
+	memory   []byte
+	closeFD  func()
+	pushed   bool
+}
+
+// Bind opens the port on the devices. The error wraps unix.EADDRINUSE if the number is taken.
+func Bind(devices []Device, host uint32, number uint16, poller *link.Poller) (*Port, error) {
+	p := &Port{host: host}
+	for _, device := range devices {
+		for rail := range max(1, device.Rails) {
+			b, err := bindRail(device, number, uint16(rail), poller)
+			if err != nil {
+				p.Close()
+				return nil, fmt.Errorf("opening port %d on %s: %w", number, device.path(), err)
+			}
+			p.rails, p.inboxes = append(p.rails, b), append(p.inboxes, &b.Inbox)
+		}
+	}
+	return p, nil
+}
+
+func bindRail(device Device, number, rail uint16, poller *link.Poller) (*binding, error) {
+	fd, err := device.open()
+	if err != nil {
+		return nil, err
+	}
+	b := &binding{device: device, fd: fd}
+	request := bind{abiVersion: abiVersion, port: number, rail: rail, txSlots: txSlots, rxSlots: rxSlots}
+	if err = ioctl(fd, ioctlBind, unsafe.Pointer(&request)); err == nil {
+		b.memory, err = unix.Mmap(fd, 0, int(request.mapSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	_ = unix.Madvise(b.memory, unix.MADV_DONTFORK)
+	if b.closeFD, err = poller.Watch(fd, nil); err != nil {
+		_ = unix.Munmap(b.memory)
+		return nil, err
+	}
+	b.control = ring.At[control](b.memory)
+	b.producer = ring.NewProducer(&b.control.tx, b.memory[request.txOffset:][:txSlots*ring.SlotSize])
+	b.Inbox = link.Inbox{
+		Consumer: ring.NewConsumer(&b.control.rx, b.memory[request.rxOffset:][:rxSlots*ring.SlotSize]),
+		Kind:     link.TB,
+		Kick:     b.kick,
+	}
+	return b, nil
+}
+
+// kick never sleeps, and a raw call keeps Go's scheduler out of the data path.
+func (b *binding) kick() {
+	b.pushed = false
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(b.fd), ioctlKick, 0)
+}
+
+// Inboxes returns the rings to poll.
+func (p *Port) Inboxes() []*link.Inbox { return p.inboxes }
+
+// SameHost compares a host's id with one that may be only a LID.
+func SameHost(id, wanted uint32) bool { return id == wanted || id&0xffff == wanted }
+
+// Reach returns an error that says what the cables lead to, unless one leads to the host.
+func (p *Port) Reach(host uint32) error {
+	if len(p.railsTo(host)) > 0 {
+		return nil
+	}
+	if len(p.rails) == 0 {
+		return errors.New("this host has no cable")
+	}
+	var ends []string
+	for _, b := range p.rails {
+		end := b.device.path() + " has no peer"
+		if b.device.PeerHost != 0 {
+			end = fmt.Sprintf("%s leads to host %08x (%q)", b.device.path(), b.device.PeerHost,
+				unix.ByteSliceToString(b.device.PeerName[:]))
+		}
+		ends = append(ends, end)
+	}
+	return errors.New(strings.Join(slices.Compact(ends), ", "))
+}
+
+func (p *Port) railsTo(host uint32) []*binding {
+	var found []*binding
+	for _, b := range p.rails {
+		// The peer may have logged in, or been replaced, since the port was bound.
+		if info, err := readInfo(b.fd); err == nil {
+			b.device.Info = info
+		}
+		if SameHost(b.device.PeerHost, host) && len(found) < link.MaxRails {
+			found = append(found, b)
+		}
+	}
+	if SameHost(p.host, host) && len(found) == 0 && len(p.rails) > 0 {
+		// The module turns frames for its own host around, on any device.
+		return p.rails[:1]
+	}
+	return found
+}
+
+// Dial returns a route over every rail that leads to the host.
+func (p *Port) Dial(host uint32) (*link.Route, error) {
+	route := &link.Route{Kind: link.TB}
+	for _, b := range p.railsTo(host) {
+		b.Senders++
+		route.Rails = append(route.Rails, rail{b})
+		route.Returns = append(route.Returns, &b.Inbox)
+	}
+	if len(route.Rails) == 0 {
+		return nil, p.Reach(host)
+	}
+	return route, nil
+}
+
+// Close closes the port.
+func (p *Port) Close() {
+	for _, b := range p.rails {
+		_ = unix.Munmap(b.memory)
+		b.closeFD()
+	}
+	p.rails, p.inboxes = nil, nil
+}
+
+// rail is one peer's use of a binding.
+type rail struct{ *binding }
+
+func (r rail) Slot() []byte {
+	slot := r.producer.Slot()
+	if slot == nil && r.pushed {
+		r.kick()
+		slot = r.producer.Slot()
+	}
+	return slot
+}
+
+func (r rail) Push([]byte, time.Duration) {
+	r.producer.Publish()
+	r.pushed = true
+}
+
+func (r rail) Flush() {
+	if r.pushed {
+		r.kick()
+	}
+}
+
+func (r rail) Up(time.Duration) bool { return r.control.up.Load() != 0 }
+
+func (r rail) Close() { r.Senders-- }

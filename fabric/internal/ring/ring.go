@@ -1,0 +1,136 @@
+// Package ring is the single-producer, single-consumer ring of module/uapi/odl_tb5.h. All three
+// links use it. The other end is not trusted: whatever it writes, we stay inside the mapping.
+package ring
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// SlotSize is the size of a slot, which holds one frame.
+const SlotSize = 4096
+
+// stampOffset is where a frame's stamp lies. It shares a cache line with the frame's start, so a
+// small message costs one transfer between cores, not one for an index and one for the frame.
+const stampOffset = 12
+
+// Wake says which frames should wake a sleeping consumer.
+type Wake uint32
+
+// The values of ODL_TB5_WAKE_*.
+const (
+	WakeNever Wake = iota
+	WakeUrgent
+	WakeAlways
+)
+
+// Control is struct odl_tb5_ring.
+type Control struct {
+	consumed atomic.Uint32
+	_        [31]uint32
+	wake     atomic.Uint32
+	_        [31]uint32
+}
+
+// At returns the structure that lies at the start of shared memory.
+func At[T any](memory []byte) *T {
+	var t *T
+	_ = memory[unsafe.Sizeof(*t)-1]
+	return (*T)(unsafe.Pointer(&memory[0]))
+}
+
+type end struct {
+	control  *Control
+	slots    []byte
+	mask     uint32
+	position uint32
+}
+
+// Resize sets the slots, a power of two of them. Positions that were used must stay where they are.
+func (e *end) Resize(slots []byte) { e.slots, e.mask = slots, uint32(len(slots)/SlotSize-1) }
+
+// Slots returns the number of slots.
+func (e *end) Slots() int { return int(e.mask) + 1 }
+
+// Position returns how many frames have passed this end.
+func (e *end) Position() uint32 { return e.position }
+
+// Index returns the number of the current slot.
+func (e *end) Index() int { return int(e.position & e.mask) }
+
+func (e *end) slot() []byte { return e.slots[e.Index()*SlotSize:][:SlotSize:SlotSize] }
+
+func (e *end) stamp() *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&e.slots[e.Index()*SlotSize+stampOffset]))
+}
+
+// Producer fills a ring.
+type Producer struct {
+	end
+	// consumed is a copy, refreshed only when the ring looks full.
+	consumed uint32
+}
+
+// NewProducer returns the producing end of an empty ring.
+func NewProducer(control *Control, slots []byte) Producer {
+	p := Producer{end: end{control: control}}
+	p.Resize(slots)
+	return p
+}
+
+// Slot returns the next slot to fill, or nil if the ring is full.
+func (p *Producer) Slot() []byte {
+	if p.position-p.consumed > p.mask {
+		if p.consumed = p.control.consumed.Load(); p.position-p.consumed > p.mask {
+			return nil
+		}
+	}
+	return p.slot()
+}
+
+// Publish hands the slot to the consumer.
+func (p *Producer) Publish() {
+	p.stamp().Store(p.position + 1)
+	p.position++
+}
+
+// TakeWake reports whether the consumer must be woken for what was published, and if so disarms it.
+func (p *Producer) TakeWake(urgent bool) bool {
+	wake := Wake(p.control.wake.Load())
+	return (wake == WakeAlways || wake == WakeUrgent && urgent) && p.control.wake.Swap(uint32(WakeNever)) != 0
+}
+
+// Consumer empties a ring.
+type Consumer struct {
+	end
+}
+
+// NewConsumer returns the consuming end of an empty ring.
+func NewConsumer(control *Control, slots []byte) Consumer {
+	c := Consumer{end{control: control}}
+	c.Resize(slots)
+	return c
+}
+
+// Ready reports whether a frame is waiting.
+func (c *Consumer) Ready() bool { return c.stamp().Load() == c.position+1 }
+
+// Frame returns the slot of the waiting frame.
+func (c *Consumer) Frame() []byte { return c.slot() }
+
+// Lag is the number of consumed slots that the producer may not yet know of.
+const Lag = 3
+
+// Release frees the waiting frame's slot.
+func (c *Consumer) Release() {
+	if c.position++; c.position%(Lag+1) == 0 {
+		c.control.consumed.Store(c.position)
+	}
+}
+
+// Arm asks to be woken. A frame published just before is not announced: check Ready afterwards.
+func (c *Consumer) Arm(wake Wake) {
+	if c.control.wake.Load() != uint32(wake) {
+		c.control.wake.Store(uint32(wake))
+	}
+}

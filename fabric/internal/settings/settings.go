@@ -1,0 +1,94 @@
+// Package settings reads the ODL_* variables that docs/configuration.md lists.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"odl/fabric/internal/link/sim"
+)
+
+// Auto is the value of Link that chooses for each peer.
+const Auto = "auto"
+
+// Settings are the variables' values.
+type Settings struct {
+	Link     string
+	SimHost  string
+	Faults   sim.Faults
+	Devices  []int
+	Timeout  time.Duration
+	StatsDir string
+	LogLevel zapcore.Level
+}
+
+// Read parses the variables. With an error, the other settings still have their values.
+func Read(getenv func(string) string) (Settings, error) {
+	s := Settings{
+		Link: Auto, Timeout: 30 * time.Second, LogLevel: zapcore.WarnLevel,
+		SimHost: strings.ToLower(strings.TrimSpace(getenv("ODL_SIM_HOST"))), StatsDir: getenv("ODL_STATS"),
+	}
+	s.Faults, _ = sim.ParseFaults("")
+	var failures []error
+	read := func(name string, parse func(string) error) {
+		if text := strings.ToLower(strings.TrimSpace(getenv(name))); text != "" {
+			if err := parse(text); err != nil {
+				failures = append(failures, fmt.Errorf("%s=%q: %w", name, getenv(name), err))
+			}
+		}
+	}
+	read("ODL_LOG", s.parseLogLevel)
+	read("ODL_LINK", s.SetLink)
+	read("ODL_SIM", func(text string) (err error) { s.Faults, err = sim.ParseFaults(text); return err })
+	read("ODL_DEVICES", s.parseDevices)
+	read("ODL_TIMEOUT", s.parseTimeout)
+	return s, errors.Join(failures...)
+}
+
+// SetLink sets Link.
+func (s *Settings) SetLink(text string) error {
+	if !slices.Contains([]string{Auto, "shm", "sim", "tb"}, text) {
+		return errors.New("takes auto, shm, sim or tb")
+	}
+	s.Link = text
+	return nil
+}
+
+func (s *Settings) parseLogLevel(text string) error {
+	level, err := zapcore.ParseLevel(text)
+	if err != nil || level > zapcore.ErrorLevel {
+		return errors.New("takes error, warn, info or debug")
+	}
+	s.LogLevel = level
+	return nil
+}
+
+func (s *Settings) parseDevices(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		index, err := strconv.ParseUint(strings.TrimPrefix(strings.TrimSpace(item), "odl_tb5_"), 10, 16)
+		if err != nil {
+			return errors.New("takes device numbers, such as 0,2")
+		}
+		s.Devices = append(s.Devices, int(index))
+	}
+	return nil
+}
+
+func (s *Settings) parseTimeout(text string) error {
+	text = strings.ReplaceAll(text, " ", "")
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout < 10*time.Millisecond || timeout > 1000*time.Hour {
+		return errors.New("takes a time from 10ms to 1000h, such as 30s or 5m")
+	}
+	s.Timeout = timeout
+	return nil
+}

@@ -1,0 +1,153 @@
+package wire
+
+// Sizes of the bodies that carry messages. Eager leaves room for 8 bytes in the first cache line;
+// Data and More start their payload on the second.
+const (
+	EagerSize = 24
+	OfferSize = 48
+	PullSize  = 48
+	DataSize  = 32
+	MoreSize  = 32
+)
+
+// Flags describe an Eager, Offer or Request.
+type Flags uint8
+
+// The flags.
+const (
+	Tagged Flags = 1 << iota
+	HasData
+	Solicited
+	// Fetch asks an atomic operation for the old values.
+	Fetch
+	// Restart marks a channel's first request, and its first after a refusal.
+	Restart
+	// Datagram marks a Request that gets no Reply.
+	Datagram
+)
+
+// Eager begins a message whose payload follows at once, in this frame and in More frames.
+type Eager struct {
+	Flags     Flags
+	Length    uint32
+	Tag, Data uint64
+}
+
+// Put writes the body.
+func (f *Eager) Put(b []byte) {
+	_ = b[EagerSize-1]
+	le.PutUint64(b, uint64(f.Flags)|uint64(f.Length)<<32)
+	le.PutUint64(b[8:], f.Tag)
+	le.PutUint64(b[16:], f.Data)
+}
+
+// Parse reads the body and returns the payload.
+func (f *Eager) Parse(b []byte) ([]byte, bool) {
+	if len(b) < EagerSize {
+		return nil, false
+	}
+	*f = Eager{Flags(b[0]), le.Uint32(b[4:]), le.Uint64(b[8:]), le.Uint64(b[16:])}
+	return b[EagerSize:], len(b)-EagerSize <= int(f.Length)
+}
+
+// Offer announces a message whose payload waits for a Pull.
+type Offer struct {
+	Flags             Flags
+	Source            uint64
+	Length, Tag, Data uint64
+	// Address, if not 0, is where a process on the same host may read the payload.
+	Address uint64
+}
+
+// Put writes the body.
+func (f *Offer) Put(b []byte) {
+	putWords(b, uint64(f.Flags), f.Source, f.Length, f.Tag, f.Data, f.Address)
+}
+
+// Parse reads the body.
+func (f *Offer) Parse(b []byte) bool {
+	if len(b) != OfferSize {
+		return false
+	}
+	*f = Offer{Flags(b[0]), word(b, 1), word(b, 2), word(b, 3), word(b, 4), word(b, 5)}
+	return true
+}
+
+// Pull asks for a range of an offered message, to be sent as Data for Sink.
+type Pull struct {
+	// Final says that no further Pull follows. Status, if not 0, refuses the message.
+	Final          bool
+	Status         uint8
+	Source, Sink   uint64
+	Offset, Length uint64
+	// Address, if not 0, is where a process on the same host may write the range.
+	Address uint64
+}
+
+// Put writes the body.
+func (f *Pull) Put(b []byte) {
+	putWords(b, bit(f.Final)|uint64(f.Status)<<8, f.Source, f.Sink, f.Offset, f.Length, f.Address)
+}
+
+// Parse reads the body.
+func (f *Pull) Parse(b []byte) bool {
+	if len(b) != PullSize {
+		return false
+	}
+	*f = Pull{b[0] != 0, b[1], word(b, 1), word(b, 2), word(b, 3), word(b, 4), word(b, 5)}
+	return true
+}
+
+// Data carries part of a pulled message, or of the result of a read or an atomic operation.
+// It says where it lands, so it is placed in whatever order it arrives.
+type Data struct {
+	// Status, if not 0, ends the transfer with an error.
+	Status       uint8
+	Sink, Offset uint64
+	// Written counts bytes that the sender wrote straight into the sink, in place of a payload.
+	Written uint64
+}
+
+// Put writes the body.
+func (f *Data) Put(b []byte) { putWords(b, uint64(f.Status), f.Sink, f.Offset, f.Written) }
+
+// Parse reads the body and returns the payload.
+func (f *Data) Parse(b []byte) ([]byte, bool) {
+	if len(b) < DataSize {
+		return nil, false
+	}
+	*f = Data{b[0], word(b, 1), word(b, 2), word(b, 3)}
+	return b[DataSize:], true
+}
+
+// More continues the Eager or Request that was begun on the same pair of channels.
+type More struct {
+	Channel, Source uint16
+}
+
+// Put writes the body.
+func (f *More) Put(b []byte) { putWords(b, uint64(f.Channel)|uint64(f.Source)<<16, 0, 0, 0) }
+
+// Parse reads the body and returns the payload.
+func (f *More) Parse(b []byte) ([]byte, bool) {
+	if len(b) < MoreSize {
+		return nil, false
+	}
+	*f = More{le.Uint16(b), le.Uint16(b[2:])}
+	return b[MoreSize:], true
+}
+
+func word(b []byte, i int) uint64 { return le.Uint64(b[8*i:]) }
+
+func putWords(b []byte, words ...uint64) {
+	for i, w := range words {
+		le.PutUint64(b[8*i:], w)
+	}
+}
+
+func bit(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
+}
