@@ -10,8 +10,8 @@ const (
 	MaxInject = 4000
 	// MaxAtomicBytes is the most memory that one atomic operation covers.
 	MaxAtomicBytes = 1024
-	// MaxDatagram is the longest message on a Datagram channel.
-	MaxDatagram = 4096
+	// MaxDatagram is the longest message on a Datagram channel: a 4 KiB MTU and a routing header.
+	MaxDatagram = 4096 + 40
 	// MaxBacklog is how many addressed operations may wait for room on an endpoint's links before
 	// Post answers ErrAgain. Receives, and sends that wait for their receive, have no limit.
 	MaxBacklog = 16384
@@ -123,8 +123,9 @@ type Op struct {
 	// Peer is the destination, except on a connected Channel.
 	Peer   *Peer
 	Buffer [][]byte
-	// Regions, on a Channel, are those that hold Buffer and Result. If one is nil or gets closed,
-	// the operation ends with ErrLocalAccess in its turn, and touches its memory no more.
+	// Regions, if any, are those that hold Buffer and Result. If one is nil or gets closed, the
+	// operation ends with ErrLocalAccess in its turn, and touches its memory no more. An addressed
+	// message that is half sent then takes its connection with it.
 	Regions []*Region
 	Cookie  Cookie
 	Tag     uint64

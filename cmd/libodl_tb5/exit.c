@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
@@ -9,9 +10,20 @@ __attribute__((constructor)) static void remember_owner(void)
 	owner = getpid();
 }
 
-/* A forked child has none of Go's threads, and the endpoints are its parent's. */
+static void *drain(void *unused)
+{
+	odl_core_exit();
+	return unused;
+}
+
+/*
+ * A forked child has none of Go's threads, and the endpoints are its parent's. The work gets a
+ * thread of its own because exit may come from a signal handler that interrupted Go code.
+ */
 __attribute__((destructor)) static void drain_at_exit(void)
 {
-	if (getpid() == owner)
-		odl_core_exit();
+	pthread_t thread;
+
+	if (getpid() == owner && pthread_create(&thread, NULL, drain, NULL) == 0)
+		pthread_join(thread, NULL);
 }

@@ -122,4 +122,5 @@ type Network interface {
 	Inboxes() []*Inbox
 	// Revoke returns once a peer can no longer use Direct on this process.
 	Revoke(from wire.Station)
+	Close()
 }

@@ -222,3 +222,6 @@ func (s *Sender[T]) Frames() iter.Seq[*T] {
 		}
 	}
 }
+
+// HasLost reports whether Lost would return a frame.
+func (s *Sender[T]) HasLost() bool { return s.lost > 0 }

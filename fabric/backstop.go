@@ -1,0 +1,236 @@
+package fabric
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/ring"
+)
+
+// The progress thread is in one of two states.
+//
+// While the program polls, doorbells are off and the thread only looks, once a tick and without the
+// lock, whether the polling goes on. When it has stopped, the thread arms the doorbells and sleeps
+// until a frame or a timer needs it.
+//
+// Some programs poll, and then spin on memory for a peer's write; a tick is too long for them. So
+// once the thread has had to place such a write, urgent frames ring the doorbell whenever the
+// program's last call suggests that it may not call again. That ends when the program takes them
+// in by itself.
+const (
+	tick = 2 * time.Millisecond
+	// urgentTrust is how many urgent frames in a row the program must take in by itself.
+	urgentTrust = 64
+	// wakefulPolls is how many empty polls show that a program no longer sleeps after Idle.
+	wakefulPolls = 16
+	// maxPatience is how many empty polls, some tens of microseconds, come before a yield.
+	maxPatience = 256
+)
+
+type backstop struct {
+	poller  *link.Poller
+	stopped chan struct{}
+	// polled is set by each poll, and cleared by the tick.
+	polled atomic.Bool
+	// impatience shortens the spin before a yield, while yields find other threads waiting.
+	impatience atomic.Uint32
+
+	armed ring.Wake
+	// wakeAt is the time that the poller's timer is set to.
+	wakeAt time.Duration
+	// sleepy says that the program has called Idle, and not gone back to spinning.
+	sleepy bool
+	// urgentFrames counts them. watchUrgent is the count at which the thread stops watching, or 0.
+	urgentFrames, watchUrgent uint64
+	emptyPolls                uint32
+}
+
+func (e *Endpoint) startBackstop(poller *link.Poller) {
+	e.poller, e.stopped, e.wakeAt = poller, make(chan struct{}), link.Never
+	e.armed = ring.WakeAlways
+	e.arm()
+	go e.standBy()
+}
+
+func (e *Endpoint) stopBackstop() {
+	e.poller.WakeAt(0)
+	<-e.stopped
+	e.poller.Close()
+}
+
+// standBy is the progress thread.
+func (e *Endpoint) standBy() {
+	defer close(e.stopped)
+	runtime.LockOSThread()
+	shortenSlice()
+	for timeout := link.Never; ; {
+		woken := e.poller.Wait(timeout)
+		if !woken && timeout == tick && e.polled.Swap(false) {
+			continue
+		}
+		e.mu.Lock()
+		if e.closed {
+			e.mu.Unlock()
+			return
+		}
+		e.poller.Dispatch()
+		timeout = e.takeTurn()
+		e.mu.Unlock()
+	}
+}
+
+// shortenSlice lets this thread preempt a rank that spins on the same core. From Linux 6.12 on, a
+// waking thread does so only if it asks for a shorter time slice; older kernels ignore the request.
+func shortenSlice() {
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+		attr.Runtime = uint64(100 * time.Microsecond)
+		_ = unix.SchedSetAttr(0, attr, 0)
+	}
+}
+
+// takeTurn does the thread's work, and returns how long it may sleep.
+func (e *Endpoint) takeTurn() time.Duration {
+	if e.sleepy || !e.polled.Load() {
+		e.armed = ring.WakeAlways
+		if e.passInBackground() || !e.fallAsleep() {
+			return 0
+		}
+		return link.Never
+	}
+	if e.armed == ring.WakeAlways {
+		e.armed = ring.WakeNever
+		if e.watchUrgent != 0 {
+			e.armed = ring.WakeUrgent
+		}
+	}
+	if e.armed == ring.WakeUrgent {
+		e.passInBackground()
+	}
+	if e.arm() <= e.now && e.armed == ring.WakeUrgent {
+		return 0
+	}
+	return tick
+}
+
+func (e *Endpoint) passInBackground() (moved bool) {
+	before := e.urgentFrames
+	moved = e.pass()
+	if e.urgentFrames != before {
+		e.watchUrgent = e.urgentFrames + urgentTrust
+	}
+	return moved
+}
+
+// arm sets every doorbell, and returns the arrival of the first frame that will not ring one.
+func (e *Endpoint) arm() time.Duration {
+	first := link.Never
+	for _, in := range e.network.Inboxes() {
+		in.Arm(e.armed)
+		first = min(first, in.Arrival())
+	}
+	return first
+}
+
+// fallAsleep leaves the endpoint to its doorbells and its timer, unless a frame has just come.
+func (e *Endpoint) fallAsleep() bool {
+	arrival := e.arm()
+	if arrival <= e.readClock() {
+		return false
+	}
+	e.wakeBy(min(arrival, e.nextDuty()))
+	return true
+}
+
+// nextDuty returns when there is work to do, even if no frame comes.
+func (e *Endpoint) nextDuty() time.Duration {
+	if len(e.busy) > 0 {
+		// A ring that drains rings no doorbell.
+		return min(e.deadline, e.now+tick)
+	}
+	return e.deadline
+}
+
+func (e *Endpoint) wakeBy(at time.Duration) {
+	if e.wakeAt <= e.now {
+		e.wakeAt = link.Never
+	}
+	if at < e.wakeAt {
+		e.wakeAt = at
+		e.poller.WakeAt(at)
+	}
+}
+
+// poll is a pass on behalf of the program.
+func (e *Endpoint) poll() (moved bool) {
+	if !e.polled.Load() {
+		e.polled.Store(true)
+	}
+	return e.pass()
+}
+
+// leave ends a call by the program. One that is waiting for a completion will soon call again.
+func (e *Endpoint) leave(waiting bool) {
+	if e.armed == ring.WakeAlways {
+		// The call may have set a timer, or taken the frame that a doorbell was rung for. Having the
+		// thread look a tick from now costs one system call a tick.
+		e.wakeBy(e.readClock() + tick)
+		return
+	}
+	if e.watchUrgent == 0 {
+		return
+	}
+	if e.urgentFrames >= e.watchUrgent {
+		e.watchUrgent = 0
+	}
+	want := ring.WakeUrgent
+	if waiting || e.watchUrgent == 0 {
+		want = ring.WakeNever
+	}
+	if want != e.armed {
+		e.armed = want
+		if e.arm() != link.Never && want == ring.WakeUrgent {
+			e.pass()
+		}
+	}
+}
+
+// Idle says that the caller is about to sleep, so that the progress thread takes over at once
+// rather than after a few milliseconds without a call. Polling for a while takes the work back.
+func (e *Endpoint) Idle() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return
+	}
+	e.sleepy, e.emptyPolls, e.armed = true, 0, ring.WakeAlways
+	if e.pass(); !e.fallAsleep() {
+		e.wakeBy(0)
+	}
+}
+
+func (e *Endpoint) shouldYield(moved bool) bool {
+	if moved {
+		e.emptyPolls = 0
+		return false
+	}
+	if e.emptyPolls++; e.emptyPolls > wakefulPolls {
+		e.sleepy = false
+	}
+	return e.emptyPolls > maxPatience>>e.impatience.Load()
+}
+
+// yield offers the core to another rank. A yield that nobody takes returns within a microsecond.
+func (e *Endpoint) yield() {
+	const taken, maxImpatience = 5 * time.Microsecond, 7
+	start := link.Now()
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	if level := e.impatience.Load(); link.Now()-start > taken {
+		e.impatience.Store(min(level+2, maxImpatience))
+	} else if level > 0 {
+		e.impatience.Store(level - 1)
+	}
+}

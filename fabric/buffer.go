@@ -1,0 +1,123 @@
+package fabric
+
+import (
+	"math/bits"
+	"runtime/debug"
+	"sync/atomic"
+)
+
+// segments is a buffer in pieces, addressed as if they lay end to end.
+type segments [][]byte
+
+func (s segments) length() (n uint64) {
+	for _, piece := range s {
+		n += uint64(len(piece))
+	}
+	return n
+}
+
+// contiguous returns as much of a range as lies in the piece where it starts.
+func (s segments) contiguous(offset, length uint64) []byte {
+	for _, piece := range s {
+		if offset < uint64(len(piece)) {
+			return piece[offset:][:min(length, uint64(len(piece))-offset)]
+		}
+		offset -= uint64(len(piece))
+	}
+	return nil
+}
+
+// appendRange appends the pieces of a range to list.
+func (s segments) appendRange(list segments, offset, length uint64) segments {
+	for piece := s.contiguous(offset, length); len(piece) > 0; piece = s.contiguous(offset, length) {
+		list = append(list, piece)
+		offset, length = offset+uint64(len(piece)), length-uint64(len(piece))
+	}
+	return list
+}
+
+// gather fills dst from offset on.
+func (s segments) gather(dst []byte, offset uint64) {
+	for _, piece := range s {
+		if offset < uint64(len(piece)) {
+			if dst = dst[copyOut(dst, piece[offset:]):]; len(dst) == 0 {
+				return
+			}
+			offset = 0
+		} else {
+			offset -= uint64(len(piece))
+		}
+	}
+}
+
+// scatter stores src from offset on, and drops what does not fit.
+func (s segments) scatter(src []byte, offset uint64) {
+	for _, piece := range s {
+		if offset < uint64(len(piece)) {
+			if src = src[copyIn(piece[offset:], src):]; len(src) == 0 {
+				return
+			}
+			offset = 0
+		} else {
+			offset -= uint64(len(piece))
+		}
+	}
+}
+
+func copyOut(dst, src []byte) int { return copy(dst, src) }
+func copyIn(dst, src []byte) int  { return copy(dst, src) }
+
+// scatterTailLast is scatter for the end of a write. Programs poll a write's last word to learn
+// that it has come, and copy may store in any order.
+func (s segments) scatterTailLast(src []byte, offset uint64) {
+	body := max(len(src)-8, 0)
+	if body > 0 {
+		s.scatter(src[:body], offset)
+	}
+	var barrier atomic.Int32
+	barrier.Add(1)
+	s.scatter(src[body:], offset+uint64(body))
+}
+
+// unfaulted runs touch, and reports false if it met memory that is not mapped. Regions are not
+// pinned, so their owner may have unmapped them, and a peer must not be able to crash us then.
+func unfaulted(touch func()) (ok bool) {
+	was := debug.SetPanicOnFault(true)
+	defer func() {
+		debug.SetPanicOnFault(was)
+		if ok {
+			return
+		}
+		if cause := recover(); !isFault(cause) {
+			panic(cause)
+		}
+	}()
+	touch()
+	return true
+}
+
+// isFault takes in an address in the first page, which Go reports as a nil dereference.
+func isFault(cause any) bool {
+	err, ok := cause.(error)
+	return ok && err.Error() == "runtime error: invalid memory address or nil pointer dereference"
+}
+
+// bufferPool keeps buffers of each power-of-two size, up to the longest eager message.
+type bufferPool [eagerLimitBits + 1][][]byte
+
+func (p *bufferPool) get(size int) []byte {
+	const smallest = 64
+	class := bits.Len(uint(max(size, smallest) - 1))
+	if free := p[class]; len(free) > 0 {
+		p[class] = free[:len(free)-1]
+		return free[len(free)-1][:size]
+	}
+	return make([]byte, size, 1<<class)
+}
+
+func (p *bufferPool) put(b []byte) {
+	if cap(b) > 0 {
+		class := bits.Len(uint(cap(b) - 1))
+		p[class] = append(p[class], b)
+	}
+}

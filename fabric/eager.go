@@ -1,0 +1,167 @@
+package fabric
+
+import "odl/fabric/internal/wire"
+
+// A message is eager if its payload follows its envelope at once. Credits bound the payload that a
+// receiver holds for which it has no receive. A sender that has none left does not stall, since
+// the receiver may be waiting for a later message: it sends an Offer instead.
+const (
+	eagerLimitBits = 15
+	eagerLimit     = 1 << eagerLimitBits
+	eagerCredit    = 1 << 20
+	// freeBytes is a payload too small to be worth counting beside its envelope.
+	freeBytes = 64
+	// eagerRoom is the payload of a message's first frame.
+	eagerRoom = wire.FrameSize - wire.HeaderSize - wire.EagerSize
+)
+
+func chargeFor(length uint64) uint32 {
+	if length <= freeBytes {
+		return 0
+	}
+	return uint32(length)
+}
+
+// sendAtOnce sends a message of one frame without a work, if nothing is in its way.
+func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
+	if p.state != established || length > eagerRoom || op.Flags&(Delivered|Matched|Fence) != 0 ||
+		p.main.queue.head != nil || len(op.Regions) > 0 || chargeFor(length) > p.credit {
+		return false
+	}
+	e := p.endpoint
+	if p.sender != nil {
+		e.readClock()
+	}
+	slot := p.reserve()
+	if slot == nil {
+		return false
+	}
+	const start = wire.HeaderSize + wire.EagerSize
+	frame, buffer := slot[:start+length], segments(op.Buffer)
+	buffer.gather(frame[start:], 0)
+	eager := wire.Eager{Flags: wire.Flags(op.Flags & wireFlags), Length: uint32(length), Tag: op.Tag, Data: op.Data}
+	eager.Put(frame[wire.HeaderSize:])
+	p.credit -= chargeFor(length)
+	p.emit(frame, wire.KindEager, wire.EagerSize, nil, buffer.contiguous(0, length))
+	if op.Flags&More == 0 {
+		p.flush()
+	} else {
+		p.wake()
+	}
+	if op.Flags&Silent == 0 {
+		e.completion = Completion{
+			Event: Sent, Flags: op.Flags, Peer: p, Cookie: op.Cookie, Length: length, Tag: op.Tag, Data: op.Data,
+		}
+		e.report(e.handler)
+	}
+	return true
+}
+
+// sendMessage sends the first frame of an addressed Send.
+func (p *Peer) sendMessage(slot []byte, w *work) {
+	if w.length > eagerLimit || w.flags&Matched != 0 || chargeFor(w.length) > p.credit {
+		p.sendOffer(slot, p.dequeue(&p.main))
+		return
+	}
+	eager := wire.Eager{Flags: wire.Flags(w.flags & wireFlags), Length: uint32(w.length), Tag: w.tag, Data: w.data}
+	eager.Put(slot[wire.HeaderSize:])
+	if p.sendPart(slot, wire.KindEager, wire.EagerSize, &p.main, w) {
+		p.credit -= chargeFor(uint64(eager.Length))
+	}
+}
+
+func (p *Peer) sendMore(slot []byte, f *flow, w *work) {
+	var more wire.More
+	if c := f.channel; c != nil {
+		more = wire.More{Channel: c.remote, Source: c.number}
+	}
+	more.Put(slot[wire.HeaderSize:])
+	p.sendPart(slot, wire.KindMore, wire.MoreSize, f, w)
+}
+
+// sendPart sends a frame of a message or a request, and after the last one moves the work on.
+func (p *Peer) sendPart(slot []byte, kind wire.Kind, bodySize int, f *flow, w *work) (sent bool) {
+	awaitsReply := w.verb != Send || f.channel != nil
+	var last wire.Kind
+	if w.verb != Send {
+		kind |= wire.Urgent
+	} else if w.flags&Delivered != 0 && !awaitsReply {
+		last = wire.AckNow
+	}
+	if !p.emitPayload(slot, kind, last, bodySize, w, awaitsReply) {
+		if w.note(ErrLocalAccess); f.channel == nil && w.started {
+			p.sever()
+		} else if f.channel == nil {
+			p.finish(p.dequeue(f), OK)
+		}
+		return false
+	}
+	if w.offset < w.length {
+		return true
+	}
+	switch p.dequeue(f); {
+	case awaitsReply:
+		f.await.push(w)
+		p.retire(f)
+	case last != 0:
+		p.awaitAck(w)
+	default:
+		p.finish(w, OK)
+	}
+	return true
+}
+
+func (p *Peer) onEager(body []byte) bool {
+	var eager wire.Eager
+	payload, ok := eager.Parse(body)
+	length := uint64(eager.Length)
+	if p.charged += chargeFor(length); !ok || length > eagerLimit || p.charged > eagerCredit || p.sink.work != nil {
+		return false
+	}
+	e, flags := p.endpoint, Flags(eager.Flags)&wireFlags
+	w := e.matchArrival(p, flags, eager.Tag, eager.Data, length)
+	if w.role == unexpected {
+		w.into, w.charge = append(w.into, e.works.own(w, length)), chargeFor(length)
+	} else {
+		p.giveBack(chargeFor(length))
+	}
+	p.sink.work = w
+	return p.sink.land(payload)
+}
+
+// giveBack returns credit, in large parts.
+func (p *Peer) giveBack(charge uint32) {
+	if p.refund += charge; p.refund >= eagerCredit/8 {
+		p.sendWord(wire.KindCredit, p.refund)
+		p.charged, p.refund = p.charged-p.refund, 0
+	}
+}
+
+// takeEager moves an unexpected message, which may still be arriving, into a receive.
+func (e *Endpoint) takeEager(message, w *work) {
+	p := message.peer
+	if !w.touch(func() { w.into.scatter(message.owned[:message.offset], 0) }) {
+		w.note(ErrLocalAccess)
+	}
+	if w.offset = message.offset; w.offset == w.length {
+		e.finishReceive(w)
+	} else {
+		p.sink.work = w
+	}
+	p.giveBack(message.charge)
+}
+
+func (p *Peer) onMore(body []byte) bool {
+	var more wire.More
+	payload, ok := more.Parse(body)
+	s := &p.sink
+	if more.Source != 0 {
+		c := p.channelFor(more.Channel, more.Source)
+		if c == nil {
+			return ok
+		}
+		s = &c.sink
+	}
+	// With no work, this is the rest of something that was refused or discarded.
+	return ok && (s.work == nil || s.land(payload))
+}

@@ -1,0 +1,214 @@
+package fabric
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/match"
+	"odl/fabric/internal/settings"
+	"odl/fabric/internal/wire"
+)
+
+// Config describes an endpoint to open.
+type Config struct {
+	Handler Handler
+	// Domain holds the memory that peers' addressed operations may reach. It may be nil.
+	Domain *Domain
+	// Port asks for a number, and fails with unix.EADDRINUSE if it is taken. 0 takes a free one.
+	Port uint16
+	// Public leaves the secret out of the address, so that host and port are enough to connect.
+	// A public peer that is down is dialled again by the next operation for it.
+	Public bool
+	// Link, if not empty, replaces "auto" in ODL_LINK.
+	Link string
+	// Host, if not 0, is the host to pretend to be on, in place of LocalHost.
+	Host HostID
+}
+
+// surroundings are all that an endpoint knows of the world, so that a test can simulate them.
+type surroundings struct {
+	network link.Network
+	clock   func() time.Duration
+	// calendar orders connection attempts, also those of different processes.
+	calendar func() uint64
+	random   func() uint64
+	timeout  time.Duration
+	log      *zap.Logger
+}
+
+// Endpoint is a port on this host with its connections.
+type Endpoint struct {
+	mu sync.Mutex
+	// closing stops completions and new operations; closed stops everything.
+	closing, closed bool
+	// now is the clock's last reading, and deadline the earliest time that a timer may be due.
+	now, deadline time.Duration
+	// lossy counts the connections that need the clock.
+	lossy   int
+	station wire.Station
+	surroundings
+
+	handler     Handler
+	completion  Completion
+	completions uint64
+	works       workTable
+	// backlog counts the addressed operations that wait to be sent.
+	backlog          int
+	tagged, untagged match.Table[*work]
+
+	// busy holds the peers with something to send, and owing the sinks that owe a Reply.
+	busy  []*Peer
+	owing []*sink
+	// recent is the peer that the last frame came from.
+	recent    *Peer
+	byEpoch   map[uint32]*Peer
+	peers     map[peerKey]*Peer
+	connected []*Peer
+	// departed holds closed peers that receives still wait for.
+	departed []*Peer
+	// strayAt is when a frame of no connection may next be answered.
+	strayAt time.Duration
+
+	channels    []*Channel
+	lastChannel uint16
+	// paused holds the channels that wait for a time.
+	paused []*Channel
+	rounds uint32
+
+	address Address
+	domain  *Domain
+	stats   [link.Kinds]LinkStats
+	backstop
+}
+
+func newEndpoint(config Config, address Address, world surroundings) *Endpoint {
+	if !config.Public {
+		address.Secret = world.random() | 1
+	}
+	return &Endpoint{
+		surroundings: world, handler: config.Handler, domain: config.Domain, address: address,
+		station: address.station(), deadline: link.Never, rounds: uint32(world.random()),
+		byEpoch: map[uint32]*Peer{}, peers: map[peerKey]*Peer{},
+	}
+}
+
+// Open opens an endpoint.
+func Open(config Config) (*Endpoint, error) {
+	s, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	host, err := LocalHost()
+	if err != nil {
+		return nil, err
+	}
+	return openOn(cmp.Or(config.Host, host), s, config)
+}
+
+func openOn(host HostID, s settings.Settings, config Config) (*Endpoint, error) {
+	if config.Port > MaxPort {
+		return nil, fmt.Errorf("%w: port %d is above %d", ErrInvalid, config.Port, MaxPort)
+	}
+	if s.Link == settings.Auto && config.Link != "" {
+		if err := s.SetLink(config.Link); err != nil {
+			return nil, fmt.Errorf("%w: the link %w", ErrInvalid, err)
+		}
+	}
+	poller, err := link.NewPoller()
+	if err != nil {
+		return nil, err
+	}
+	network, err := openNetwork(s, host, config.Port, poller)
+	if err != nil {
+		poller.Close()
+		return nil, err
+	}
+	e := newEndpoint(config, Address{Host: host, Port: network.number}, surroundings{
+		network: network, clock: link.Now, random: unguessable, timeout: s.Timeout, log: Log(),
+		calendar: func() uint64 { return uint64(time.Now().UnixNano()) },
+	})
+	network.notify = func() { e.schedule(0) }
+	e.startBackstop(poller)
+	enrol(e)
+	serveStats()
+	e.log.Debug("endpoint open", zap.Stringer("address", e.address), zap.String("link", s.Link))
+	return e, nil
+}
+
+// Address returns what peers need to reach the endpoint.
+func (e *Endpoint) Address() Address { return e.address }
+
+// report hands e.completion to a handler.
+func (e *Endpoint) report(handler Handler) {
+	e.completions++
+	if handler != nil && !e.closing {
+		handler.Complete(&e.completion)
+	}
+}
+
+// Close delivers what was already sent, waiting up to ODL_TIMEOUT for peers that are alive, and
+// drops the rest. No completion is reported, and no memory touched, after it returns.
+func (e *Endpoint) Close() {
+	e.mu.Lock()
+	if e.closing {
+		e.mu.Unlock()
+		return
+	}
+	e.beginClose()
+	start := e.readClock()
+	for pause := time.Duration(0); !e.drain(start); pause = min(2*pause+20*time.Microsecond, tick) {
+		moved := e.pass()
+		e.mu.Unlock()
+		if moved {
+			pause = 0
+		} else {
+			time.Sleep(pause)
+		}
+		e.mu.Lock()
+	}
+	e.finishClose()
+	e.mu.Unlock()
+	e.stopBackstop()
+	retire(e)
+	storeStats()
+}
+
+func (e *Endpoint) beginClose() {
+	e.closing = true
+	// Two closing endpoints would otherwise wait for each other to receive.
+	for _, w := range e.works.all {
+		if w.role == unexpected {
+			e.table(w.flags).RemoveMessage(&w.entry)
+		}
+		if w.role == unexpected || w.role == claimed {
+			e.discard(w, ErrPeerClosed)
+		}
+	}
+}
+
+// drain says goodbye to each peer that has everything, and reports whether none is left to wait for.
+func (e *Endpoint) drain(start time.Duration) bool {
+	late, done := e.readClock()-start > e.timeout, true
+	for _, p := range e.connected {
+		if !p.takeLeave() {
+			done = false
+			if late {
+				e.log.Warn("closing before a peer has taken what was sent to it", zap.Stringer("peer", p.address))
+			}
+		}
+	}
+	return done || late
+}
+
+func (e *Endpoint) finishClose() {
+	for len(e.connected) > 0 {
+		e.connected[0].disconnect()
+	}
+	e.network.Close()
+	e.closed = true
+}

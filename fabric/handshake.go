@@ -1,0 +1,148 @@
+package fabric
+
+import (
+	"time"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/reliable"
+	"odl/fabric/internal/wire"
+)
+
+const (
+	firstHelloPause = time.Millisecond
+	// strayPause bounds the work that frames of no connection can cause.
+	strayPause = 5 * time.Millisecond
+	// maxPeers bounds the peers that others can make an endpoint remember.
+	maxPeers = 1 << 16
+)
+
+func (p *Peer) sayHello() {
+	p.greet(wire.KindHello)
+	if p.sender != nil {
+		p.helloPause = min(max(2*p.helloPause, firstHelloPause), reliable.MaxProbeInterval)
+		p.helloAt = p.endpoint.now + p.helloPause
+		p.endpoint.schedule(p.helloAt)
+	}
+}
+
+// greet sends a Hello or a Welcome on every rail, which also finds those that lack the peer's port.
+func (p *Peer) greet(kind wire.Kind) {
+	e := p.endpoint
+	hello := wire.Hello{
+		Host: uint32(e.address.Host), Epoch: p.epoch, Secret: e.address.Secret,
+		YourSecret: p.address.Secret, Born: p.born,
+	}
+	for i := range p.route.Rails {
+		if slot := p.slotOn(i); slot != nil {
+			hello.Put(slot[wire.HeaderSize:])
+			p.push(slot[:wire.HeaderSize+wire.HelloSize], kind, 0)
+		}
+	}
+	p.flush()
+}
+
+func (e *Endpoint) onHello(in *link.Inbox, h *wire.Header, body []byte) bool {
+	var hello wire.Hello
+	if !hello.Parse(body) {
+		return false
+	}
+	address := Address{Host: HostID(hello.Host), Port: h.From.Port(), Secret: hello.Secret}
+	if address.check() != nil || address.station() != h.From || hello.Epoch == 0 {
+		return false
+	}
+	p := e.peers[peerKey{h.From, hello.Secret}]
+	stranger := p == nil || p.state == idle || p.state == down
+	if hello.YourSecret != e.address.Secret || stranger && e.closing || p == nil && len(e.peers) >= maxPeers ||
+		p != nil && p.state == down && hello.Born == p.remoteBorn {
+		e.refuse(in, h.From, hello.Epoch)
+		return false
+	}
+	if p == nil {
+		p = e.addPeer(address, in.Kind)
+	}
+	if p.state == established && hello.Epoch != p.remoteEpoch {
+		if hello.Born <= p.remoteBorn {
+			return false
+		}
+		p.fail(ErrPeerLost)
+	}
+	if p.state == dialling && p.route.Gone {
+		// We dialled the port's last owner.
+		p.fail(ErrPeerLost)
+	}
+	if p.state == idle || p.state == down {
+		if p.kind = in.Kind; !p.dial() {
+			return true
+		}
+	}
+	p.establish(&hello)
+	p.greet(wire.KindWelcome)
+	return true
+}
+
+func (p *Peer) onWelcome(body []byte) bool {
+	var hello wire.Hello
+	if !hello.Parse(body) || hello.Secret != p.address.Secret || hello.Epoch == 0 {
+		return false
+	}
+	p.establish(&hello)
+	return true
+}
+
+func (p *Peer) establish(hello *wire.Hello) {
+	if p.state == dialling {
+		p.state, p.remoteEpoch, p.remoteBorn, p.helloAt = established, hello.Epoch, hello.Born, link.Never
+		p.receiver.Start(hello.Epoch)
+		p.wake()
+	}
+}
+
+// refuse tells a station that we have no connection with the epoch that its frame named.
+func (e *Endpoint) refuse(in *link.Inbox, to wire.Station, epoch uint32) {
+	// On shm a refusal is asked for only once, so none may be left out.
+	if e.readClock() < e.strayAt && in.Kind != link.Shm {
+		return
+	}
+	e.strayAt = e.now + strayPause
+	route, err := e.network.Dial(in.Kind, uint32(to.LID()), to.Port())
+	if err != nil {
+		return
+	}
+	defer route.Close()
+	nobody := Peer{endpoint: e, station: to, connection: connection{route: route, stats: &e.stats[in.Kind], epoch: epoch}}
+	nobody.sendReset()
+}
+
+// sendReset says that our epoch is no more. It is sent once: the peer's next frame prompts another.
+func (p *Peer) sendReset() {
+	if slot := p.anySlot(); slot != nil {
+		wire.PutWord(slot[wire.HeaderSize:], p.epoch)
+		p.push(slot[:wire.HeaderSize+wire.WordSize], wire.KindReset, 0)
+		p.flush()
+	}
+}
+
+func (e *Endpoint) onReset(from wire.Station, body []byte) bool {
+	epoch, ok := wire.ParseWord(body)
+	for _, p := range e.connected {
+		if ok && p.station == from && (p.state == established && p.remoteEpoch == epoch || p.state == dialling && p.epoch == epoch) {
+			p.fail(ErrPeerLost)
+			break
+		}
+	}
+	return ok
+}
+
+// onPortGone takes the module's word that a rail leads to no such port. The port may still be open
+// on other rails; if it is not, the timers find that out.
+func (e *Endpoint) onPortGone(in *link.Inbox, from wire.Station) {
+	for _, p := range e.connected {
+		for i, back := range p.route.Returns {
+			if back == in && p.station == from {
+				p.goneRails |= 1 << i
+				p.keepaliveAt = 0
+				e.schedule(0)
+			}
+		}
+	}
+}

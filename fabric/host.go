@@ -1,0 +1,97 @@
+package fabric
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sync"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link/tb"
+	"odl/fabric/internal/settings"
+)
+
+var readSettings = sync.OnceValues(func() (settings.Settings, error) { return settings.Read(os.Getenv) })
+
+// CheckSettings returns an error that names each bad ODL_* variable.
+func CheckSettings() error {
+	_, err := settings.Read(os.Getenv)
+	return err
+}
+
+var logger = sync.OnceValue(func() *zap.Logger {
+	s, _ := readSettings()
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), s.LogLevel)).Named(fmt.Sprintf("odl[%d]", os.Getpid()))
+})
+
+// Log returns the process's logger, which follows ODL_LOG.
+func Log() *zap.Logger { return logger() }
+
+// LocalHost returns the id that this process's endpoints have.
+func LocalHost() (HostID, error) { return localHost() }
+
+// localHost is the module's id for this host, since cables know it by that. Without a cable any id
+// will do on which the machine's processes agree.
+var localHost = sync.OnceValues(func() (HostID, error) {
+	s, err := readSettings()
+	if err != nil {
+		return 0, err
+	}
+	if s.SimHost != "" && s.Link != "tb" {
+		return hostNamed(s.SimHost), nil
+	}
+	if devices, _ := tb.Devices(s.Devices); len(devices) > 0 {
+		return HostID(devices[0].Host), nil
+	}
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return 0, fmt.Errorf("identifying this host: %w", err)
+	}
+	return hostNamed(string(boot)), nil
+})
+
+func hostNamed(name string) HostID {
+	sum := crc32.ChecksumIEEE([]byte(name))
+	return HostID(max(1, sum>>16)<<16 | (1 + sum%maxLID))
+}
+
+// Cable describes a /dev/odl_tb5_N that this process may use.
+type Cable struct {
+	Index                int
+	Up                   bool
+	Host, PeerHost       HostID
+	LaneGbps, Lanes      int
+	UUID, PeerUUID       [16]byte
+	PeerVendor, PeerName string
+}
+
+// Cables lists the cables, within ODL_DEVICES. An error is about those that could not be opened.
+func Cables() ([]Cable, error) {
+	s, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	devices, err := tb.Devices(s.Devices)
+	var cables []Cable
+	for _, d := range devices {
+		cables = append(cables, Cable{
+			Index: d.Index, Up: d.Up(), Host: HostID(d.Host), PeerHost: HostID(d.PeerHost),
+			LaneGbps: int(d.LaneGbps), Lanes: int(d.Lanes), UUID: d.UUID, PeerUUID: d.PeerUUID,
+			PeerVendor: unix.ByteSliceToString(d.PeerVendor[:]), PeerName: unix.ByteSliceToString(d.PeerName[:]),
+		})
+	}
+	return cables, err
+}
+
+// unguessable returns 64 random bits.
+func unguessable() uint64 {
+	var b [8]byte
+	_, _ = rand.Read(b[:])
+	return binary.LittleEndian.Uint64(b[:])
+}

@@ -1,0 +1,77 @@
+package fabric
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"odl/fabric/internal/link"
+)
+
+// process is what the endpoints of one process share. Its lock is taken before an endpoint's.
+var process struct {
+	sync.Mutex
+	// endpoints is replaced, never changed, so that it can be read without the lock.
+	endpoints atomic.Pointer[[]*Endpoint]
+	// retired holds the counters of closed endpoints.
+	retired [link.Kinds]LinkStats
+	// exiting is set once Shutdown has begun.
+	exiting atomic.Bool
+}
+
+func openEndpoints() []*Endpoint {
+	if endpoints := process.endpoints.Load(); endpoints != nil {
+		return *endpoints
+	}
+	return nil
+}
+
+func enrol(e *Endpoint) {
+	process.Lock()
+	defer process.Unlock()
+	endpoints := append(slices.Clone(openEndpoints()), e)
+	process.endpoints.Store(&endpoints)
+}
+
+// retire takes a closed endpoint off the list, and keeps its counters.
+func retire(e *Endpoint) {
+	process.Lock()
+	defer process.Unlock()
+	endpoints := slices.DeleteFunc(slices.Clone(openEndpoints()), func(other *Endpoint) bool { return other == e })
+	process.endpoints.Store(&endpoints)
+	for kind := range process.retired {
+		process.retired[kind].add(&e.stats[kind])
+	}
+}
+
+// Shutdown drains every open endpoint and writes ODL_STATS. It is for the end of the process.
+func Shutdown() {
+	process.exiting.Store(true)
+	var closing sync.WaitGroup
+	for _, e := range openEndpoints() {
+		// A signal handler that calls exit may have interrupted the holder of the lock.
+		if !e.unlocksWithin(time.Second) {
+			return
+		}
+	}
+	for _, e := range openEndpoints() {
+		closing.Go(e.Close)
+	}
+	closing.Wait()
+}
+
+func (e *Endpoint) unlocksWithin(limit time.Duration) bool {
+	unlocked := make(chan struct{})
+	go func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		close(unlocked)
+	}()
+	select {
+	case <-unlocked:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -1,0 +1,244 @@
+package fabric
+
+import "odl/fabric/internal/match"
+
+func (e *Endpoint) table(flags Flags) *match.Table[*work] {
+	if flags&Tagged != 0 {
+		return &e.tagged
+	}
+	return &e.untagged
+}
+
+func (r *Receive) check(e *Endpoint) Status {
+	switch {
+	case len(r.Buffer) > MaxSegments:
+		return ErrTooLong
+	case r.Peer != nil && r.Peer.endpoint != e, r.Flags&Multi != 0 && len(r.Buffer) != 1, r.MinFree < 0:
+		return ErrInvalid
+	case e.closing:
+		return ErrClosed
+	}
+	return OK
+}
+
+// pattern fills in what a receive matches by.
+func (r *Receive) pattern(entry *match.Entry[*work]) {
+	entry.Source, entry.Tag, entry.Ignore = match.AnySource, 0, 0
+	if r.Peer != nil {
+		entry.Source = r.Peer.source
+	}
+	if r.Flags&Tagged != 0 {
+		entry.Tag, entry.Ignore = r.Tag, r.Ignore
+	}
+}
+
+func (e *Endpoint) workForReceive(r *Receive) *work {
+	w := e.works.take(posted, r.Peer)
+	w.flags, w.cookie, w.room = r.Flags&(Tagged|Multi|Silent), r.Cookie, uint64(r.MinFree)
+	w.into, w.regions = append(w.into, r.Buffer...), append(w.regions, r.Regions...)
+	return w
+}
+
+// Receive posts a receive. Messages from one peer match in the order sent.
+func (e *Endpoint) Receive(r *Receive) error {
+	e.mu.Lock()
+	status := r.check(e)
+	if status == OK {
+		w := e.workForReceive(r)
+		r.pattern(&w.entry)
+		e.postReceive(w)
+		e.posted(0)
+	}
+	e.mu.Unlock()
+	if status != OK {
+		return status
+	}
+	return nil
+}
+
+func (e *Endpoint) postReceive(w *work) {
+	table := e.table(w.flags)
+	for found := table.FindMessage(&w.entry); found != nil; found = table.FindMessage(&w.entry) {
+		table.RemoveMessage(found)
+		target, last := e.carve(w, found.Value.length)
+		if e.take(found.Value, target); last {
+			return
+		}
+	}
+	// Connecting to the source is how we learn of its death.
+	if p := w.peer; p != nil && p.state != established && !p.inGrace() && p.reach() != OK {
+		e.abandonReceive(w, p.status)
+		return
+	}
+	table.AddReceive(&w.entry)
+}
+
+func (p *Peer) inGrace() bool {
+	return p.state == down && p.address.Secret != 0 && p.graceEnd > p.endpoint.readClock()
+}
+
+// carve returns the work that takes a message for a receive: the receive itself, or a child with
+// the next part of a Multi buffer. last says that the receive takes no further message.
+func (e *Endpoint) carve(w *work, length uint64) (target *work, last bool) {
+	if w.flags&Multi == 0 {
+		return w, true
+	}
+	free := w.into[0][w.offset:]
+	size := min(length, uint64(len(free)))
+	child := e.works.take(posted, nil)
+	child.flags, child.cookie, child.parent, child.into = w.flags, w.cookie, w, append(child.into, free[:size])
+	child.regions = append(child.regions, w.regions...)
+	w.offset += size
+	w.pending++
+	if uint64(len(free))-size < max(w.room, 1) {
+		w.role = spent
+	}
+	return child, w.role == spent
+}
+
+// describe gives a work the envelope of a message.
+func (w *work) describe(p *Peer, flags Flags, tag, data, length uint64) {
+	w.peer, w.flags, w.tag, w.data, w.length = p, w.flags|flags, tag, data, length
+}
+
+// matchArrival returns the landing receive for a new message, or else files it as unexpected.
+func (e *Endpoint) matchArrival(p *Peer, flags Flags, tag, data, length uint64) (w *work) {
+	if flags&Tagged == 0 {
+		tag = 0
+	}
+	table := e.table(flags)
+	if found := table.FindReceive(p.source, tag); found != nil {
+		var last bool
+		if w, last = e.carve(found.Value, length); last {
+			table.RemoveReceive(found)
+		}
+		w.role = landing
+	} else {
+		w = e.works.take(unexpected, p)
+		w.entry.Source, w.entry.Tag = p.source, tag
+		table.AddMessage(&w.entry)
+	}
+	w.describe(p, flags, tag, data, length)
+	return w
+}
+
+// take receives a message that came before its receive.
+func (e *Endpoint) take(message, w *work) {
+	w.role = landing
+	w.describe(message.peer, message.flags, message.tag, message.data, message.length)
+	switch {
+	case message.status != OK:
+		w.status = message.status
+		e.finishReceive(w)
+	case message.remoteID != 0:
+		message.peer.pull(w, message.remoteID, message.address)
+	default:
+		e.takeEager(message, w)
+	}
+	e.works.release(message)
+}
+
+// finishReceive reports a receive that has its message, or has failed.
+func (e *Endpoint) finishReceive(w *work) {
+	capacity := w.into.length()
+	if w.length > capacity {
+		w.note(ErrTruncated)
+	}
+	c := &e.completion
+	*c = Completion{
+		Event: Received, Status: w.status, Flags: w.flags, Peer: w.peer, Cookie: w.cookie, Tag: w.tag, Data: w.data,
+		SourceChannel: uint32(w.remoteChannel),
+	}
+	if w.status == OK || w.status == ErrTruncated {
+		c.Length = min(w.length, capacity)
+		c.Overflow = w.length - c.Length
+	}
+	if len(w.into) > 0 {
+		c.Buffer = w.into[0]
+	}
+	buffer, reported := w.parent, w.flags&Silent == 0 || w.status != OK
+	if buffer != nil {
+		if buffer.pending--; buffer.pending > 0 || buffer.role != spent {
+			buffer = nil
+		} else if reported && buffer.status == OK {
+			c.Flags |= Released
+		}
+	}
+	released := c.Flags&Released != 0
+	if reported {
+		e.report(e.handlerOf(w))
+	}
+	e.works.release(w)
+	if buffer != nil {
+		if !released {
+			*c = Completion{Event: BufferReleased, Status: buffer.status, Flags: buffer.flags | Released, Cookie: buffer.cookie}
+			e.report(e.handler)
+		}
+		e.works.release(buffer)
+	}
+}
+
+// abandonReceive ends a receive that is in no table, and will get no further message.
+func (e *Endpoint) abandonReceive(w *work, status Status) {
+	w.status, w.role = status, spent
+	if w.pending == 0 {
+		if w.flags&Multi != 0 {
+			w.flags |= Released
+		}
+		w.tag = w.entry.Tag
+		e.finishReceive(w)
+	}
+}
+
+// Cancel ends the unmatched receive that has this Cookie.Context with ErrCanceled.
+func (e *Endpoint) Cancel(context uint64) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, table := range []*match.Table[*work]{&e.tagged, &e.untagged} {
+		for w := range table.Receives() {
+			if w.cookie.Context == context {
+				table.RemoveReceive(&w.entry)
+				e.abandonReceive(w, ErrCanceled)
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// failReceives ends the unmatched receives that name a peer that is down.
+func (p *Peer) failReceives() {
+	e := p.endpoint
+	for _, table := range []*match.Table[*work]{&e.tagged, &e.untagged} {
+		for w := range table.Receives() {
+			if w.peer == p {
+				table.RemoveReceive(&w.entry)
+				e.abandonReceive(w, p.status)
+			}
+		}
+	}
+}
+
+// failArrivals ends what a peer that is down had begun to send. Whole messages stay receivable.
+func (p *Peer) failArrivals(status Status) {
+	e := p.endpoint
+	if w := p.sink.work; w != nil && (w.role == writing || w.channel != nil) {
+		p.sink.abandon()
+	}
+	p.sink.work, p.sink.owes = nil, false
+	for _, w := range e.works.all {
+		if w.peer != p || w.channel != nil {
+			continue
+		}
+		switch w.role {
+		case landing, pulling:
+			w.note(status)
+			e.finishReceive(w)
+		case unexpected, claimed:
+			if w.charge = 0; w.remoteID != 0 || w.offset < w.length {
+				w.note(status)
+			}
+		default:
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package fabric
+
+// The requester's side of writes, reads, atomic operations and channel sends. The peer carries
+// them out in order, and one Reply covers every request up to the one that it names.
+
+import "odl/fabric/internal/wire"
+
+func (p *Peer) sendRequest(slot []byte, f *flow, w *work) {
+	request := wire.Request{
+		Flags: wire.Flags(w.flags & (HasData | Solicited)), Verb: uint8(w.verb),
+		Sink: w.id, Key: w.key, Address: w.address, Length: w.length, Data: w.data,
+	}
+	switch w.verb {
+	case Read:
+		request.Length = w.expected
+	case Atomic:
+		request.Operator, request.Datatype, request.Length = uint8(w.operator), uint8(w.datatype), w.room
+		if w.expected > 0 {
+			request.Flags |= wire.Fetch
+		}
+	case Send, Write:
+	}
+	if w.remoteChannel != 0 {
+		request.Flags |= wire.Datagram
+		request.Channel, request.Source = w.remoteChannel, uint16(w.number)
+	} else {
+		f.number++
+		w.number, request.Number, request.Round = f.number, f.number, f.round
+	}
+	if c := f.channel; c != nil {
+		request.Channel, request.Source = c.remote, c.number
+		if f.restart {
+			request.Flags |= wire.Restart
+			f.restart = false
+		}
+	}
+	request.Put(slot[wire.HeaderSize:])
+	p.sendPart(slot, wire.KindRequest, wire.RequestSize, f, w)
+}
+
+func (p *Peer) onReply(body []byte) bool {
+	var reply wire.Reply
+	if !reply.Parse(body) || Status(reply.Status) > ErrNoChannel {
+		return false
+	}
+	f, status := &p.main, Status(reply.Status)
+	if reply.Channel != 0 {
+		c := p.channelFor(reply.Channel, reply.Source)
+		if c != nil && reply.Resume {
+			c.resume()
+		}
+		if c == nil || reply.Resume || reply.Round != c.flow.round {
+			return true
+		}
+		f = &c.flow
+	}
+
+	var named, before *work
+	for w := f.await.head; w != nil && named == nil && int32(reply.Number-w.number) >= 0; w = w.next {
+		if w.number == reply.Number {
+			named = w
+		} else {
+			w.judged, before = true, w
+		}
+	}
+	// A long request may be refused while it is still being sent.
+	if w := f.queue.head; named == nil && status != OK && w != nil && w.started && w.number == reply.Number {
+		named = w
+	}
+	switch {
+	case named == nil:
+	case status != OK && f.channel != nil:
+		f.rewind(before)
+		f.channel.refused(named, status)
+	default:
+		named.judged = true
+		named.note(status)
+	}
+	p.retire(f)
+	return true
+}
+
+// rewind puts the requests after last back in the queue, since the peer has skipped them.
+func (f *flow) rewind(last *work) {
+	skipped := f.await
+	if last == nil {
+		f.await = workQueue{}
+	} else {
+		skipped.head, last.next, f.await.tail = last.next, nil, last
+	}
+	f.queue.prepend(skipped)
+	for w := f.queue.head; w != nil && w.started; w = w.next {
+		w.started, w.judged, w.offset = false, false, 0
+	}
+	f.round++
+	f.restart = true
+}
+
+// retire completes, in order, the requests that are done.
+func (p *Peer) retire(f *flow) {
+	for w := f.await.head; w != nil && (w.status != OK || w.judged && w.moved == w.expected); w = f.await.head {
+		if f.await.pop(); f.channel == nil {
+			p.finish(w, OK)
+		} else {
+			f.channel.finish(w)
+		}
+	}
+	p.activate(f)
+}

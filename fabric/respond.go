@@ -1,0 +1,366 @@
+package fabric
+
+// The responder's side of requests, and the landing of anything that takes several frames.
+
+import (
+	"odl/fabric/internal/atomics"
+	"odl/fabric/internal/wire"
+)
+
+// sink is the receiving end of a flow: a peer's main flow, or a channel's.
+type sink struct {
+	peer    *Peer
+	channel *Channel
+	// work is what More frames belong to.
+	work *work
+	// number and round are those of the latest request.
+	number, round uint32
+	// owes says that request done, and those before it, succeeded and have had no Reply.
+	done         uint32
+	owes, listed bool
+	// skipping says that a request was refused, so those behind it are too, until a Restart.
+	skipping bool
+}
+
+// succeed notes that the latest request is done. One Reply a pass covers them all.
+func (s *sink) succeed() {
+	s.done, s.owes = s.number, true
+	if e := s.peer.endpoint; !s.listed {
+		s.listed, e.owing = true, append(e.owing, s)
+	}
+}
+
+func (s *sink) settle() {
+	if s.owes {
+		s.reply(wire.Reply{Number: s.done})
+	}
+}
+
+// refuse answers the latest request with an error.
+func (s *sink) refuse(status Status) {
+	s.reply(wire.Reply{Status: uint8(status), Number: s.number})
+	s.skipping = s.channel != nil
+}
+
+func (s *sink) reply(reply wire.Reply) {
+	if c := s.channel; c != nil {
+		reply.Channel, reply.Source = c.remote, c.number
+	}
+	reply.Round, s.owes = s.round, s.owes && reply.Resume
+	if s.peer.state == established {
+		reply.Put(s.peer.addControl(wire.KindReply, wire.ReplySize))
+	}
+}
+
+// reject refuses a request that should not have been made, which fails a Reliable channel.
+func (s *sink) reject(status Status) {
+	s.refuse(status)
+	if c := s.channel; c != nil && c.service == Reliable {
+		c.failWithEvent(status)
+	}
+}
+
+// abandon drops the request that is arriving. A receive that it took waits for the next message.
+func (s *sink) abandon() {
+	w := s.work
+	if w == nil {
+		return
+	}
+	s.work = nil
+	receive := w
+	if w.role == writing {
+		receive = w.parent
+		s.peer.endpoint.works.release(w)
+	}
+	if receive != nil {
+		receive.channel.receives.putBack(receive)
+	}
+}
+
+// land places the next part of what is arriving.
+func (s *sink) land(payload []byte) bool {
+	w, size := s.work, uint64(len(payload))
+	if size > w.length-w.offset {
+		return false
+	}
+	last := size == w.length-w.offset
+	placed := w.touch(func() {
+		if last && w.role == writing {
+			w.into.scatterTailLast(payload, w.offset)
+		} else {
+			w.into.scatter(payload, w.offset)
+		}
+	})
+	w.offset += size
+	switch {
+	case !placed && w.role == writing:
+		s.abandon()
+		s.reject(ErrAccess)
+	case !placed:
+		s.work = nil
+		s.spoil(w, ErrLocalAccess, ErrRemoteBuffer)
+	case last:
+		s.work = nil
+		s.landed(w)
+	}
+	return true
+}
+
+func (s *sink) landed(w *work) {
+	e := s.peer.endpoint
+	switch w.role {
+	case writing:
+		s.succeed()
+		e.finishWrite(w)
+	case landing:
+		if s.channel != nil {
+			s.succeed()
+		}
+		e.finishReceive(w)
+	default:
+	}
+}
+
+// spoil ends a receive that cannot take its message, and with it the channel, if it has one.
+func (s *sink) spoil(w *work, status, answer Status) {
+	c := w.channel
+	w.status = status
+	if s.channel != nil {
+		s.refuse(answer)
+	}
+	fatal := s.channel != nil || c != nil && status == ErrLocalAccess
+	if fatal {
+		c.failed.Store(true)
+	}
+	if s.peer.endpoint.finishReceive(w); fatal {
+		c.flush()
+	}
+}
+
+// channelFor returns our channel if it is ready, and joined to that one of the peer's.
+func (p *Peer) channelFor(number, remote uint16) *Channel {
+	if c := p.endpoint.readyChannel(number); c != nil && c.peer == p && c.remote == remote {
+		return c
+	}
+	return nil
+}
+
+func (p *Peer) onRequest(body []byte) bool {
+	var request wire.Request
+	payload, ok := request.Parse(body)
+	verb := Verb(request.Verb)
+	if !ok || verb > Atomic {
+		return false
+	}
+	if request.Flags&wire.Datagram != 0 {
+		return verb == Send && p.sink.work == nil && p.onDatagram(&request, payload)
+	}
+	s := &p.sink
+	if request.Source != 0 {
+		c := p.channelFor(request.Channel, request.Source)
+		if c != nil && request.Flags&wire.Restart != 0 {
+			c.sink.settle()
+			c.sink.abandon()
+			c.sink.skipping = false
+		}
+		if c == nil || c.sink.skipping {
+			reply := wire.Reply{
+				Status: uint8(ErrNoChannel), Channel: request.Source, Source: request.Channel,
+				Number: request.Number, Round: request.Round,
+			}
+			reply.Put(p.addControl(wire.KindReply, wire.ReplySize))
+			return true
+		}
+		s = &c.sink
+	}
+	if s.work != nil {
+		return false
+	}
+	s.number, s.round = request.Number, request.Round
+	switch verb {
+	case Send:
+		return s.channel != nil && s.onSend(&request, payload)
+	case Write:
+		return s.onWrite(&request, payload)
+	case Read:
+		s.onRead(&request)
+		return true
+	default:
+		return s.onAtomic(&request, payload)
+	}
+}
+
+func (p *Peer) onDatagram(request *wire.Request, payload []byte) bool {
+	c := p.endpoint.readyChannel(request.Channel)
+	if c == nil || c.service != Datagram || uint64(c.policy.QueueKey) != request.Key || c.receives.queue.head == nil {
+		return true
+	}
+	return p.sink.begin(c.receives.take(c), request, payload)
+}
+
+// takeReceive returns the channel's next receive, or else has the sender wait for one.
+func (s *sink) takeReceive() *work {
+	c := s.channel
+	w := c.receives.take(c)
+	if w == nil {
+		s.refuse(ErrNoReceive)
+		c.receives.await(c)
+	}
+	return w
+}
+
+func (s *sink) onSend(request *wire.Request, payload []byte) bool {
+	w := s.takeReceive()
+	return w == nil || s.begin(w, request, payload)
+}
+
+// begin starts a message into a channel's receive.
+func (s *sink) begin(w *work, request *wire.Request, payload []byte) bool {
+	w.role, w.remoteChannel = landing, request.Source
+	w.describe(s.peer, Flags(request.Flags)&(HasData|Solicited), 0, request.Data, request.Length)
+	switch {
+	case !w.usable():
+		s.spoil(w, ErrLocalAccess, ErrRemoteBuffer)
+	case request.Length > w.into.length():
+		s.spoil(w, ErrTruncated, ErrInvalid)
+	default:
+		s.work = w
+		return s.land(payload)
+	}
+	return true
+}
+
+// authorize returns the region that a request may use. An empty request needs none.
+func (s *sink) authorize(request *wire.Request, access Access) (region *Region, ok bool) {
+	domain := s.peer.endpoint.domain
+	if c := s.channel; c != nil {
+		if domain = c.domain; c.policy.Access&access == 0 {
+			domain = nil
+		}
+	}
+	region = domain.grant(request.Key, request.Address, request.Length, access)
+	if region == nil && request.Length > 0 {
+		s.reject(ErrAccess)
+		return nil, false
+	}
+	return region, true
+}
+
+// expose returns the requested range of a region, and ties the work to that region.
+func (s *sink) expose(w *work, list segments, region *Region, request *wire.Request) segments {
+	w.verb, w.remoteChannel = Verb(request.Verb), request.Source
+	if region == nil {
+		return list
+	}
+	w.regions = append(w.regions, region)
+	return segments(region.config.Memory).appendRange(list, request.Address-region.config.Base, request.Length)
+}
+
+func (s *sink) onWrite(request *wire.Request, payload []byte) bool {
+	region, ok := s.authorize(request, AllowWrite)
+	if !ok {
+		return true
+	}
+	var receive *work
+	if s.channel != nil && request.Flags&wire.HasData != 0 {
+		if receive = s.takeReceive(); receive == nil {
+			return true
+		}
+	}
+	w := s.peer.endpoint.works.take(writing, s.peer)
+	w.describe(s.peer, Flags(request.Flags)&(HasData|Solicited), 0, request.Data, request.Length)
+	w.parent, w.channel, w.into = receive, s.channel, s.expose(w, w.into, region, request)
+	s.work = w
+	return s.land(payload)
+}
+
+func (e *Endpoint) finishWrite(w *work) {
+	if receive := w.parent; receive != nil {
+		e.completion = Completion{
+			Event: RemoteWrite, Verb: Write, Flags: w.flags, SourceChannel: uint32(w.remoteChannel), Peer: w.peer,
+			Cookie: receive.cookie, Length: w.length, Data: w.data,
+		}
+		e.report(w.channel.handler)
+		e.works.release(receive)
+	} else {
+		e.notify(w.peer, RemoteWrite, w)
+	}
+	e.works.release(w)
+}
+
+// notify reports a peer's addressed access, if it carries data or the region asks for that.
+func (e *Endpoint) notify(p *Peer, event Event, w *work) {
+	var config *RegionConfig
+	if len(w.regions) > 0 {
+		config = &w.regions[0].config
+	}
+	if w.remoteChannel != 0 || w.flags&HasData == 0 && (config == nil || !config.Notify) {
+		return
+	}
+	e.completion = Completion{Event: event, Verb: w.verb, Flags: w.flags, Peer: p, Length: w.length, Data: w.data}
+	if config != nil {
+		e.completion.Cookie = config.Cookie
+	}
+	e.report(e.handler)
+}
+
+func (s *sink) onRead(request *wire.Request) {
+	region, ok := s.authorize(request, AllowRead)
+	if !ok {
+		return
+	}
+	if s.succeed(); request.Length > 0 {
+		w := s.peer.answer(request.Sink, request.Length)
+		w.from = s.expose(w, w.from, region, request)
+	}
+}
+
+func (s *sink) atomicAccess(request *wire.Request) Access {
+	switch {
+	case s.channel != nil:
+		return AllowAtomic
+	case Operator(request.Operator) == Load:
+		return AllowRead
+	case request.Flags&wire.Fetch != 0:
+		return AllowRead | AllowWrite
+	default:
+		return AllowWrite
+	}
+}
+
+func (s *sink) onAtomic(request *wire.Request, operands []byte) bool {
+	operator, datatype, length := Operator(request.Operator), Datatype(request.Datatype), request.Length
+	if !operator.Supports(datatype) || length > MaxAtomicBytes || length%uint64(datatype.Size()) != 0 ||
+		uint64(len(operands)) != length*uint64(operator.Operands()) {
+		return false
+	}
+	if s.channel != nil && request.Address%uint64(datatype.Size()) != 0 {
+		s.reject(ErrInvalid)
+		return true
+	}
+	region, ok := s.authorize(request, s.atomicAccess(request))
+	if !ok {
+		return true
+	}
+	p, e := s.peer, s.peer.endpoint
+	w := e.works.take(writing, p)
+	defer e.works.release(w)
+	w.describe(p, Flags(request.Flags)&HasData, 0, request.Data, length)
+	w.into = s.expose(w, w.into, region, request)
+	target, old := w.into.contiguous(0, length), e.works.own(w, length)
+	if len(target) != len(old) || !w.touch(func() { atomics.Apply(operator, datatype, target, operands, old) }) {
+		s.reject(ErrAccess)
+		return true
+	}
+	s.succeed()
+	if operator != Load {
+		e.notify(p, RemoteWrite, w)
+	}
+	if request.Flags&wire.Fetch != 0 && length > 0 {
+		answer := p.answer(request.Sink, length)
+		answer.owned, answer.from, w.owned = old, append(answer.from, old), nil
+		w.flags = 0
+		e.notify(p, RemoteRead, w)
+	}
+	return true
+}
