@@ -43,7 +43,7 @@ static struct odl_cable *cable_create(unsigned int index, const uuid_t *uuid,
 		odl_rail_init(&cable->rails[i], cable);
 
 	cable->info.abi_version = ODL_TB5_ABI_VERSION;
-	cable->info.state = ODL_TB5_STATE_CONNECTING;
+	cable->info.state = ODL_TB5_STATE_UNPLUGGED;
 	cable->info.host = odl_host_of(uuid);
 	cable->info.rails = 1;
 	export_uuid(cable->info.uuid, uuid);
@@ -107,15 +107,14 @@ static struct odl_cable *cable_find_or_create(const uuid_t *uuid, const uuid_t *
 	for (i = ODL_MAX_CABLES - 1; i >= (int)odl_params.loopback; i--) {
 		struct odl_cable *cable = table[i];
 
-		if (!cable) {
+		if (!cable)
 			vacant = i;
-		} else if (!joins(cable, uuid, peer_uuid)) {
+		else if (!joins(cable, uuid, peer_uuid))
 			unused = cable->users ? unused : i;
-		} else if (cable->route == route) {
+		else if (cable->route == route)
 			return cable->linked ? ERR_PTR(-EBUSY) : cable;
-		} else if (!cable->linked) {
+		else if (!cable->linked)
 			returning = cable;
-		}
 	}
 	if (returning)
 		return returning;
@@ -152,7 +151,6 @@ void odl_cable_unclaim(struct odl_cable *cable)
 	cable->info.lane_gbps = 0;
 	cable->info.lanes = 0;
 	mutex_unlock(&cable->lock);
-	odl_cable_set_state(cable, ODL_TB5_STATE_UNPLUGGED, ODL_NONE);
 
 	mutex_lock(&table_lock);
 	cable->linked = false;

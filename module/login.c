@@ -365,6 +365,11 @@ static void link_stop(struct odl_link *link, bool for_good)
 
 	mutex_lock(&link->lock);
 	link->gone = for_good;
+	link->up = false;
+	if (for_good)
+		odl_cable_set_state(link->cable, ODL_TB5_STATE_UNPLUGGED, ODL_NONE);
+	else
+		odl_cable_set_state(link->cable, ODL_TB5_STATE_CONNECTING, ODL_SUSPENDED);
 	if (link->epoch && !unplugged) {
 		logout = compose(link, ODL_MESSAGE_LOGOUT);
 		say(link, &logout);
@@ -379,7 +384,6 @@ static void link_stop(struct odl_link *link, bool for_good)
 void odl_link_suspend(struct odl_link *link)
 {
 	link_stop(link, false);
-	odl_cable_set_state(link->cable, ODL_TB5_STATE_CONNECTING, ODL_SUSPENDED);
 }
 
 /* On return the link holds no hardware and leaves its cable alone. */

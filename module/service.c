@@ -148,7 +148,7 @@ static struct tb_property_dir *advertise(const char *key, u32 id, u32 version)
 	      tb_property_add_immediate(dir, "prtcstns", 0) ?:
 	      tb_register_property_dir(key, dir);
 	if (err) {
-		pr_err("cannot advertise the service \"%s\": %pe\n", key, ERR_PTR(err));
+		pr_err("cannot offer the service \"%s\": %pe\n", key, ERR_PTR(err));
 		tb_property_free_dir(dir);
 		return ERR_PTR(err);
 	}

@@ -219,10 +219,15 @@ static bool has_buffer(struct odl_wire *wire)
 	return frame;
 }
 
+static bool out_of_credits(const struct odl_wire *wire)
+{
+	return (u16)(wire->sent - READ_ONCE(wire->acked)) >= wire->window;
+}
+
 /* Whether odl_wire_send() may be called. */
 bool odl_wire_has_room(struct odl_wire *wire)
 {
-	bool stalled = (u16)(wire->sent - READ_ONCE(wire->acked)) >= wire->window;
+	bool stalled = out_of_credits(wire);
 
 	if (stalled && !wire->stalled)
 		wire->rail->stats.tx_credit_stalls++;
@@ -313,7 +318,7 @@ void odl_wire_watch(struct odl_wire *wire)
 		WRITE_ONCE(wire->unanswered, 0);
 		WRITE_ONCE(wire->proven, true);
 	}
-	if (!wire->proven || wire->stalled || wire->unanswered)
+	if (!wire->proven || out_of_credits(wire) || wire->unanswered)
 		gap_ms = 1 << min(wire->unanswered, 10U);
 	if (ktime_ms_delta(now, wire->probed_at) < gap_ms)
 		return;

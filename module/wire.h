@@ -23,7 +23,7 @@ struct odl_buffer;
  * @idle: transmit buffers that the controller does not hold
  * @sent: the number of the last frame sent
  * @told: the latest @seen that went to the peer
- * @stalled: sending has stopped for lack of credits
+ * @stalled: the last look found no credits, and has been counted
  * @probe_due: a probe waits for a buffer
  * @unanswered: probes since the peer last sent credits
  * @probed_at: the time of the last probe, or of noting an answer

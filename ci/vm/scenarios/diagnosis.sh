@@ -1,11 +1,8 @@
 # shellcheck shell=bash
 # The module takes the rings that it should, and names what keeps a cable down.
-has() { [[ $(<"$CLASS/odl_tb5_$1/$2") == "$3" ]]; }
-reports() {
-	eventually test -e "$CLASS/odl_tb5_$1/state"
-	eventually has "$1" reason "$3"
-	has "$1" state "$2" || fail "device $1 is not $2 with the reason $3"
-}
+has() { [[ -e $CLASS/odl_tb5_$1/$2 && $(<"$CLASS/odl_tb5_$1/$2") == "$3" ]]; }
+has_state() { has "$1" state "$2" && has "$1" reason "$3"; }
+reports() { eventually has_state "$@"; }
 unload() { rmmod odl_tb5 tbsim; }
 
 load_tbsim

@@ -30,3 +30,19 @@ outlives "suspend_host b" "resume_host b" peer-logout
 outlives "suspend_host a" "resume_host a" suspended
 outlives "knob loss_ppm 1000000" "knob loss_ppm 0" no-data peer-failed
 [[ $(devices a) == "$a" && $(counter "$a" logins) == 6 ]] || fail "a is device $(devices a), after $(counter "$a" logins) logins"
+
+# The cable is pulled at every stage of the login, also while paths are being enabled.
+RANDOM=1
+for ((i = 0; i < 40; i++)); do
+	unplug
+	plug
+	printf -v delay 0.%03d $((RANDOM % 200))
+	pause "$delay"
+done
+wait_up 2
+build/test/portcheck gone "$a" "$b"
+
+# An idle cable carries a probe and its answer each way a second, on each of two rails.
+frames=$(cable_counter 0 frames) start=$SECONDS
+pause 3
+(($(cable_counter 0 frames) - frames <= 8 * (SECONDS - start + 2))) || fail "the idle cable is busy"
