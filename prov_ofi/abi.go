@@ -24,6 +24,7 @@ type (
 	cEntry    = C.struct_odl_entry
 	cOp       = C.struct_odl_op
 	cList     = C.struct_odl_list
+	cRemote   = C.struct_odl_remote
 
 	fiInfo       = C.struct_fi_info
 	fiTxAttr     = C.struct_fi_tx_attr
@@ -139,9 +140,9 @@ const (
 	errNoAV     errno = C.FI_ENOAV
 )
 
-// segments views a list in place. Its count must be within iovLimit.
+// segments views a list in place. Its count must be within iovLimit, since C fills no more.
 func segments(list cList) [][]byte {
-	return (*[iovLimit][]byte)(unsafe.Pointer(list.segments))[:list.count]
+	return unsafe.Slice((*[]byte)(unsafe.Pointer(list.segments)), list.count)
 }
 
 // shared views a word that C accesses with atomic builtins.
