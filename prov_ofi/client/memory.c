@@ -101,12 +101,17 @@ void test_bad_access(void)
 			OK(fi_write(n.ep, bytes, length, NULL, n.peer, bad[i].address, bad[i].key,
 				    CONTEXT(1)));
 			failure(n.tx, CONTEXT(1), FI_EACCES);
-			OK(fi_atomic(n.ep, bytes, 1, NULL, n.peer, bad[i].address, bad[i].key,
-				     FI_UINT64, FI_SUM, CONTEXT(2)));
-			failure(n.tx, CONTEXT(2), FI_EACCES);
 			OK(fi_read(n.ep, bytes, length, NULL, n.peer, from.address, from.key,
 				   CONTEXT(3)));
 			failure(n.tx, CONTEXT(3), FI_EACCES);
+			if (length > 8)
+				continue;
+			OK(fi_atomic(n.ep, bytes, 1, NULL, n.peer, bad[i].address, bad[i].key,
+				     FI_UINT64, FI_SUM, CONTEXT(2)));
+			failure(n.tx, CONTEXT(2), FI_EACCES);
+			OK(fi_fetch_atomic(n.ep, bytes, 1, NULL, bytes, NULL, n.peer, from.address,
+					   from.key, FI_UINT64, FI_SUM, CONTEXT(2)));
+			failure(n.tx, CONTEXT(2), FI_EACCES);
 		}
 	}
 	if (first) {
