@@ -148,9 +148,6 @@ func odl_verbs_destroy_cq(c *C.struct_ibv_cq) C.int {
 }
 
 func (q *cq) destroy() {
-	if q.armed != disarmed {
-		armedQueues.Add(-1)
-	}
 	q.c.comp_events, q.c.async_events = q.notices.withdraw(), q.async.withdraw()
 	q.leaveChannel()
 	device.cqs.remove(uint32(q.c.ibv.handle))
@@ -176,7 +173,6 @@ func (q *cq) push(entry *C.struct_odl_cqe, solicited bool) {
 	shared(&q.c.tail).Store(tail + 1)
 	if q.armed == onAny || q.armed == onSolicited && (solicited || failed) {
 		q.armed = disarmed
-		armedQueues.Add(-1)
 		q.notices.raise(0)
 	}
 }
@@ -196,13 +192,21 @@ func odl_verbs_req_notify_cq(c *C.struct_ibv_cq, solicitedOnly C.int) (result C.
 		wanted = onSolicited
 	}
 	q.mu.Lock()
-	if q.armed == disarmed {
-		armedQueues.Add(1)
-	}
 	q.armed = max(q.armed, wanted)
 	q.mu.Unlock()
-	expectSleep()
+	if endpoint := device.endpoint.Load(); endpoint != nil {
+		endpoint.Idle()
+	}
 	return 0
+}
+
+//export odl_verbs_progress
+func odl_verbs_progress() {
+	var ignored C.int
+	defer contain(&ignored)
+	if endpoint := device.endpoint.Load(); endpoint != nil {
+		endpoint.Progress()
+	}
 }
 
 // A run of empty polls is traced once.

@@ -134,7 +134,7 @@ func (q *qp) open() (err error) {
 		return err
 	}
 	q.async = newEventSource(q.pd.context.async, unsafe.Pointer(q.c))
-	q.sends.allocate(uint32(q.caps.max_send_wr), q.isDatagram())
+	q.sends.slots = make([]sendSlot, ringSize(uint32(q.caps.max_send_wr)))
 	config := fabric.ChannelConfig{Service: q.transport.service, Handler: q, Domain: q.pd.domain}
 	if q.srq != nil {
 		config.Shared = q.srq.queue

@@ -50,11 +50,11 @@ type sendQueue struct {
 	op       fabric.Op
 	list     gather
 	operands [2][]byte
+	header   [routeHeaderSize]byte // the core copies a datagram as it is posted
 	// held are the requests that were posted in SQD.
 	held []fabric.Op
 
-	slots   []sendSlot
-	headers [][routeHeaderSize]byte
+	slots []sendSlot
 
 	// finished counts the requests that ended with none before them pending; reported, those that
 	// a completion accounts for.
@@ -63,13 +63,6 @@ type sendQueue struct {
 
 	drainTarget     atomic.Uint32
 	wantsDrainEvent atomic.Bool
-}
-
-func (s *sendQueue) allocate(depth uint32, datagrams bool) {
-	s.slots = make([]sendSlot, ringSize(depth))
-	if datagrams {
-		s.headers = make([][routeHeaderSize]byte, len(s.slots))
-	}
 }
 
 func (s *sendQueue) index(request uint32) uint32 { return request & uint32(len(s.slots)-1) }
@@ -189,7 +182,7 @@ func (q *qp) translate(wr *C.struct_ibv_send_wr) *fabric.Op {
 
 	s.list.reset()
 	if q.isDatagram() {
-		q.addressDatagram(wr, &s.headers[s.index(request)], length)
+		q.addressDatagram(wr, length)
 		slot.oversized = length > mtuBytes
 	}
 	if op.Data != 0 {
@@ -216,7 +209,7 @@ func (q *qp) translate(wr *C.struct_ibv_send_wr) *fabric.Op {
 	return op
 }
 
-func (q *qp) addressDatagram(wr *C.struct_ibv_send_wr, header *[routeHeaderSize]byte, length uint64) {
+func (q *qp) addressDatagram(wr *C.struct_ibv_send_wr, length uint64) {
 	const useOwnKey = 1 << 31
 	s, to := &q.sends, datagramOf(wr)
 	handle := device.ahs.get(uint32(to.ah.handle))
@@ -229,8 +222,8 @@ func (q *qp) addressDatagram(wr *C.struct_ibv_send_wr, header *[routeHeaderSize]
 	if handle.global {
 		s.op.Data |= dataHasRoute
 	}
-	handle.stamp(header, length)
-	s.list.segments = append(s.list.segments, header[:])
+	handle.stamp(&s.header, length)
+	s.list.segments = append(s.list.segments, s.header[:])
 }
 
 func (s *sendQueue) setVerb(wr *C.struct_ibv_send_wr, slot *sendSlot) {
@@ -276,6 +269,9 @@ func detach(op *fabric.Op) fabric.Op {
 	if op.Flags&fabric.Inject != 0 || op.Verb == fabric.Atomic {
 		held.Buffer = [][]byte{bytes.Join(op.Buffer, nil)}
 	}
+	if op.Peer != nil && len(held.Buffer) > 0 {
+		held.Buffer[0] = bytes.Clone(held.Buffer[0]) // the route header
+	}
 	if op.Compare != nil {
 		held.Compare = [][]byte{bytes.Join(op.Compare, nil)}
 	}
@@ -315,9 +311,6 @@ func (q *qp) completeSend(c *fabric.Completion) {
 
 func (q *qp) reportSend(slot *sendSlot, finished uint32) {
 	s := &q.sends
-	if slot.opcode == C.IBV_WC_RDMA_WRITE && finished == s.posted.Load() {
-		writesDrained.Store(true)
-	}
 	entry := C.struct_odl_cqe{retired: &q.c.sends_retired, slots: C.uint32_t(finished - s.reported)}
 	entry.wc = C.struct_ibv_wc{
 		wr_id: C.uint64_t(slot.id), qp_num: C.uint32_t(q.number), opcode: uint32(slot.opcode),
