@@ -43,6 +43,8 @@ func preloadVerbs(p *Plan) error {
 	p.requireFunc("UCX_NET_DEVICES", "odl_tb5_0:1", every(func(device string) bool {
 		return strings.HasPrefix(device, "odl_tb5_")
 	}))
+	// Programs that connect by address, rather than through a launcher, use our connection manager.
+	p.prefer("UCX_SOCKADDR_TLS_PRIORITY", "rdmacm")
 	return nil
 }
 
