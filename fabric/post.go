@@ -121,6 +121,10 @@ func (e *Endpoint) posted(flags Flags) {
 func (p *Peer) finish(w *work, status Status) {
 	e := p.endpoint
 	w.note(status)
+	if p.state == established {
+		// A fenced operation may have been waiting for this one.
+		p.activate(&p.main)
+	}
 	if w.role == answering {
 		p.finishAnswer(w)
 		return
@@ -137,9 +141,6 @@ func (p *Peer) finish(w *work, status Status) {
 	}
 	e.reportSent(w)
 	e.works.release(w)
-	if p.state == established {
-		p.activate(&p.main)
-	}
 }
 
 func (e *Endpoint) reportSent(w *work) {

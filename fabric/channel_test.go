@@ -1,0 +1,165 @@
+package fabric
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+type queuePair struct {
+	*Channel
+	done inbox
+	side *side
+}
+
+var patient = Policy{Access: AllowRead | AllowWrite | AllowAtomic, ReceiveWait: -1, ReadyWait: -1}
+
+func (s *side) openChannel(service Service, shared *ReceiveQueue) *queuePair {
+	q := &queuePair{side: s}
+	var err error
+	q.Channel, err = s.OpenChannel(ChannelConfig{Service: service, Handler: &q.done, Domain: s.domain, Shared: shared})
+	require.NoError(s.t, err)
+	q.SetPolicy(patient)
+	return q
+}
+
+func (q *queuePair) connect(to *queuePair) {
+	require.NoError(q.side.t, q.Connect(q.side.peer, to.Number()))
+}
+func (q *queuePair) post(op Op)        { require.NoError(q.side.t, q.Post(&op)) }
+func (q *queuePair) receive(r Receive) { require.NoError(q.side.t, q.Receive(&r)) }
+
+func (q *queuePair) await(event Event) Completion {
+	q.side.t.Helper()
+	return q.side.awaitIn(&q.done, event)
+}
+
+func joinChannels(a, b *side, service Service) (qa, qb *queuePair) {
+	qa, qb = a.openChannel(service, nil), b.openChannel(service, nil)
+	qa.connect(qb)
+	qb.connect(qa)
+	return qa, qb
+}
+
+func TestChannelWaitsForReadinessAndReceivesInOrder(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		qa, qb := a.openChannel(Reliable, nil), b.openChannel(Reliable, nil)
+		qa.connect(qb)
+		target := make([]byte, 1)
+		key := b.register(target, AllowWrite).Key()
+		for i, size := range boundarySizes {
+			qa.post(Op{Buffer: one(pattern(size, 1)), Cookie: Cookie{Context: uint64(i)}})
+			qa.post(Op{Verb: Write, Flags: Silent, Key: key, Buffer: one([]byte{byte(i + 1)})})
+		}
+		// Another channel is not held up.
+		other, otherEnd := joinChannels(a, b, Reliable)
+		otherEnd.receive(Receive{})
+		other.post(Op{})
+		require.Equal(t, OK, other.await(Sent).Status)
+
+		qb.connect(qa)
+		for i, size := range boundarySizes {
+			b.Endpoint.mu.Lock()
+			require.LessOrEqual(t, int(target[0]), i, "a write overtook a send")
+			b.Endpoint.mu.Unlock()
+			got := make([]byte, size)
+			qb.receive(Receive{Buffer: one(got)})
+			require.Equal(t, OK, qb.await(Received).Status)
+			require.True(t, bytes.Equal(pattern(size, 1), got))
+			c := qa.await(Sent)
+			require.Equal(t, []any{OK, uint64(i)}, []any{c.Status, c.Cookie.Context})
+		}
+	})
+}
+
+func TestChannelErrorsFlushBothEnds(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		qa, qb := joinChannels(a, b, Reliable)
+		qb.receive(Receive{})
+		qb.receive(Receive{})
+		qa.post(Op{})
+		qa.post(Op{Verb: Write, Key: 1, Buffer: one(make([]byte, 100_000))})
+		qa.post(Op{})
+		for _, want := range []Status{OK, ErrAccess, ErrFlushed} {
+			require.Equal(t, want, qa.await(Sent).Status)
+		}
+		require.Equal(t, ErrAccess, qb.await(ChannelFailed).Status)
+		require.Equal(t, []Status{OK, ErrFlushed}, []Status{qb.await(Received).Status, qb.await(Received).Status})
+
+		qa.Reset()
+		qb.Reset()
+		qa.connect(qb)
+		qb.connect(qa)
+		qb.receive(Receive{Buffer: one(make([]byte, 3))})
+		qa.post(Op{Buffer: one(make([]byte, 4))})
+		require.Equal(t, []Status{ErrInvalid, ErrTruncated}, []Status{qa.await(Sent).Status, qb.await(Received).Status})
+		require.True(t, qa.Failed() && qb.Failed())
+	})
+}
+
+func TestChannelGivesUpWaiting(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		for service, want := range map[Service][]Status{Reliable: {ErrNoReceive, ErrNoChannel}, Unacknowledged: {OK, OK}} {
+			for i := range want {
+				qa, qb := joinChannels(a, b, service)
+				qa.SetPolicy(Policy{ReceiveWait: 5 * time.Millisecond, ReadyWait: 5 * time.Millisecond})
+				if i == 1 {
+					qb.Close()
+				}
+				qa.post(Op{})
+				require.Equal(t, want[i], qa.await(Sent).Status)
+			}
+		}
+	})
+}
+
+func TestSharedReceivesAndDatagrams(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		shared := b.NewReceiveQueue()
+		from, to := a.openChannel(Datagram, nil), b.openChannel(Datagram, shared)
+		to.SetPolicy(Policy{QueueKey: 9})
+		require.NoError(t, from.Connect(nil, 0))
+		require.NoError(t, to.Connect(nil, 0))
+		got := make([]byte, MaxDatagram)
+		require.NoError(t, shared.Receive(&Receive{Buffer: one(got)}))
+		for key := range uint64(10) {
+			from.post(Op{Peer: a.peer, Channel: to.Number(), Key: key, Buffer: one(pattern(MaxDatagram, key))})
+			require.Equal(t, OK, from.await(Sent).Status)
+		}
+		require.Equal(t, from.Number(), to.await(Received).SourceChannel)
+		require.True(t, bytes.Equal(pattern(MaxDatagram, 9), got))
+	})
+}
+
+func TestClosedRegionIsNotTouched(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		const size = 32 << 20
+		for _, verb := range []Verb{Write, Read} {
+			for _, owner := range []*side{a, b} {
+				memory := map[*side][]byte{}
+				regions := map[*side]*Region{}
+				for _, s := range []*side{a, b} {
+					var err error
+					memory[s], err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+					require.NoError(t, err)
+					regions[s] = s.register(memory[s], AllowRead|AllowWrite)
+				}
+				qa, _ := joinChannels(a, b, Reliable)
+				qa.post(Op{Verb: verb, Key: regions[b].Key(), Buffer: one(memory[a]), Regions: []*Region{regions[a]}})
+				for range 20 {
+					a.Progress()
+					b.Progress()
+				}
+				regions[owner].Close()
+				require.NoError(t, unix.Mprotect(memory[owner], unix.PROT_NONE))
+				// On a loaded machine the progress threads may have finished first.
+				require.Contains(t, []Status{OK, map[*side]Status{a: ErrLocalAccess, b: ErrAccess}[owner]}, qa.await(Sent).Status)
+			}
+		}
+		a.post(Op{Flags: Delivered})
+		require.Equal(t, OK, a.await(Sent).Status, "the connection survives")
+	})
+}

@@ -1,0 +1,152 @@
+package fabric
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func TestMessagesOutliveTheirSender(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		const count = 500
+		for i := range count {
+			a.post(Op{Flags: Inject | Silent, Buffer: one(pattern(1000, uint64(i)))})
+		}
+		a.Close()
+		require.Equal(t, ErrPeerClosed, b.await(PeerDown).Status)
+		for i := range count {
+			got := make([]byte, 1000)
+			b.receive(Receive{Peer: b.peer, Buffer: one(got)})
+			require.Equal(t, OK, b.await(Received).Status)
+			require.True(t, bytes.Equal(pattern(1000, uint64(i)), got))
+		}
+		b.post(Op{})
+		require.Equal(t, ErrPeerClosed, b.await(Sent).Status)
+		require.Equal(t, ErrClosed, a.Post(&Op{Peer: a.peer}))
+	})
+}
+
+// crash ends an endpoint as kill -9 would.
+func (s *side) crash() {
+	s.Endpoint.mu.Lock()
+	s.closing = true
+	s.finishClose()
+	s.Endpoint.mu.Unlock()
+	s.stopBackstop()
+	retire(s.Endpoint)
+}
+
+func TestDeathEndsWhatDependsOnThePeer(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		qa, _ := joinChannels(a, b, Reliable)
+		qa.receive(Receive{})
+		a.receive(Receive{Peer: a.peer})
+		a.post(Op{Buffer: one(make([]byte, 1<<20))})
+		b.post(Op{Flags: Tagged, Buffer: one(make([]byte, 1<<20))})
+		a.peek(&Receive{Flags: Tagged}, false)
+		b.crash()
+		require.Equal(t, ErrPeerLost, a.await(Sent).Status)
+		require.Equal(t, ErrPeerLost, a.await(Received).Status)
+		require.Equal(t, ErrFlushed, qa.await(Received).Status)
+		a.receive(Receive{Flags: Tagged, Buffer: one(make([]byte, 1<<20))})
+		require.Equal(t, ErrPeerLost, a.await(Received).Status)
+	})
+}
+
+func TestWrongSecretIsRefused(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		guess := b.Address()
+		guess.Secret++
+		var err error
+		a.peer, err = a.Peer(guess)
+		require.NoError(t, err)
+		a.post(Op{})
+		require.Equal(t, ErrPeerLost, a.await(Sent).Status)
+		_, found := b.Peek(&Receive{}, false)
+		require.False(t, found)
+	})
+}
+
+func TestPublicPeerIsDialledAgain(t *testing.T) {
+	for name, env := range testLinks {
+		t.Run(name, func(t *testing.T) {
+			a := openSide(t, env, Config{Public: true})
+			for range 3 {
+				b := openSide(t, env, Config{Public: true, Port: 7})
+				join(t, a, b)
+				a.post(Op{Flags: Delivered})
+				require.Equal(t, OK, a.await(Sent).Status)
+				b.crash()
+				require.Equal(t, ErrPeerLost, a.await(PeerDown).Status)
+			}
+		})
+	}
+}
+
+func TestCableThatStaysOutIsAnError(t *testing.T) {
+	a, _ := openPair(t, map[string]string{"ODL_LINK": "sim", "ODL_SIM": "unplug=0s", "ODL_TIMEOUT": "50ms"})
+	a.receive(Receive{Peer: a.peer})
+	a.post(Op{})
+	require.Equal(t, []Status{ErrCableDown, ErrCableDown}, []Status{a.await(Sent).Status, a.await(Received).Status})
+}
+
+func TestOpenAndAddressErrors(t *testing.T) {
+	a := openSide(t, nil, Config{Port: 9})
+	s, err := readSettings()
+	require.NoError(t, err)
+	_, err = openOn(a.Address().Host, s, Config{Port: 9})
+	require.ErrorIs(t, err, unix.EADDRINUSE)
+
+	_, err = a.Peer(Address{Host: 0x12340077, Port: 1})
+	require.ErrorIs(t, err, ErrUnreachable)
+	require.ErrorContains(t, err, "12340077")
+
+	text := a.Address().Bytes()
+	parsed, err := ParseAddress(text[:])
+	require.NoError(t, err)
+	require.Equal(t, a.Address(), parsed)
+	_, err = ParseAddress(make([]byte, AddressSize))
+	require.ErrorIs(t, err, ErrInvalid)
+}
+
+type counter struct{ count int }
+
+func (c *counter) Complete(*Completion) { c.count++ }
+
+func TestSteadyStateAllocatesNothing(t *testing.T) {
+	for name, env := range testLinks {
+		t.Run(name, func(t *testing.T) {
+			var atA, atB counter
+			a, b := join(t, openSide(t, env, Config{Handler: &atA}), openSide(t, env, Config{Handler: &atB}))
+			from, into := make([]byte, 200_000), make([]byte, 200_000)
+			key := b.register(make([]byte, 200_000), AllowRead|AllowWrite).Key()
+			counts := func(s *side, c *counter) int {
+				s.Progress()
+				s.Endpoint.mu.Lock()
+				defer s.Endpoint.mu.Unlock()
+				return c.count
+			}
+			wantA, wantB := 0, 0
+			payload, operand, landing := one(nil), one(from[:8]), one(into)
+			round := func() {
+				for _, size := range [...]int{8, 2000, 20_000, 200_000} {
+					payload[0] = from[:size]
+					_ = a.Post(&Op{Peer: a.peer, Flags: Tagged, Buffer: payload})
+					_ = b.Receive(&Receive{Flags: Tagged, Buffer: landing})
+					_ = a.Post(&Op{Peer: a.peer, Verb: Write, Key: key, Buffer: payload})
+					_ = a.Post(&Op{Peer: a.peer, Verb: Atomic, Operator: Sum, Datatype: Int32, Key: key, Buffer: operand})
+					wantA, wantB = wantA+3, wantB+1
+					for doneA, doneB := false, false; !doneA || !doneB; {
+						doneA, doneB = counts(a, &atA) == wantA, counts(b, &atB) == wantB
+					}
+				}
+			}
+			for range 30 {
+				round()
+			}
+			require.Zero(t, testing.AllocsPerRun(50, round))
+		})
+	}
+}
