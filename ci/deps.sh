@@ -8,7 +8,8 @@ declare -A groups=(
 	[build]="gcc libc6-dev make libfabric-dev libibverbs-dev librdmacm-dev"
 	[demo]="openmpi-bin libopenmpi-dev libfabric-bin"
 	[test]="mpich libmpich-dev hpcc ibverbs-utils ibverbs-providers rdmacm-utils perftest ucx-utils"
-	[vm]="qemu-system-x86 busybox-static cpio kmod xz-utils"
+	[vm]="qemu-system-x86 busybox-static cpio kmod xz-utils iproute2"
+	[kasan]="flex bison bc libelf-dev"
 	[lint]="shellcheck clang-format sparse"
 )
 

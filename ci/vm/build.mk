@@ -1,19 +1,27 @@
 # The kernel module's tests, in QEMU. See docs/test-vm.md.
 .PHONY: test-vm test-vm-short test-vm-kasan lint-module
 LINT += lint-module
+TEST_PROGRAMS += build/test/exchange
+
+build/test/exchange: FORCE
+	$(GO_BUILD) -o $@ ./ci/vm/exchange
 
 # Status 77 is a skip that has already said why. With CI=true the scripts never give it.
 OR_SKIP := || [ $$? = 77 ]
 
 test-vm: test-programs
+	@$(call deps,demo vm)
 	ci/vm/run.sh 6.1 --all $(OR_SKIP)
 	ci/vm/run.sh 6.12 --all $(OR_SKIP)
 
 test-vm-short: test-programs
+	@$(call deps,demo vm)
 	ci/vm/run.sh 6.12 --short $(OR_SKIP)
 
 test-vm-kasan: test-programs
+	@$(call deps,demo vm kasan)
 	ci/vm/run.sh kasan --all
 
 lint-module:
+	@$(call deps,vm lint)
 	ci/vm/lint.sh $(OR_SKIP)

@@ -9,13 +9,24 @@ fi
 export PATH=$REPO/build/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LC_ALL=C
 debug=/sys/kernel/debug
 
+# Prints the KiB of pages that the kernel has handed out and that no statistic accounts for.
+loose_pages() {
+	echo 1 >/proc/sys/vm/stat_refresh
+	awk '/^MemTotal:/ { n += $2 }
+		/^(MemFree|Cached|AnonPages|Slab|PageTables|VmallocUsed):/ { n -= $2 }
+		/^ +count:/ { n -= 4 * $2 }
+		END { print n }' /proc/meminfo /proc/zoneinfo
+}
+
 # What an unloaded module left behind. Its addresses no longer have names, which gives its allocations away.
 leaks() {
 	grep -sHE '^ *[0-9]+ 0xffffffff[c-f]' "$debug"/slab/kmalloc-*/alloc_traces
 	grep -E '^\S+ +[0-9]+ 0xffffffff[c-f]' /proc/vmallocinfo
-	local mapped
+	local mapped grown
 	mapped=$(<"$debug/swiotlb/io_tlb_used")
 	((mapped == 0)) || echo "$mapped bounce buffer slots are still mapped for DMA"
+	grown=$(($(loose_pages) - pages_before))
+	((grown < 8192)) || echo "$grown KiB of pages were not given back"
 }
 
 # Prints what is wrong with the kernel, if anything.
@@ -59,6 +70,7 @@ while read -r seconds file; do
 		continue
 	fi
 	echo "=== $name"
+	pages_before=$(loose_pages)
 	SECONDS=0
 	# The namespaces end every process and undo every mount that the scenario leaves.
 	# shellcheck disable=SC2016

@@ -8,6 +8,8 @@ TBSIM=/sys/kernel/debug/tbsim
 CLASS=/sys/class/odl_tb5
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
+# A failure is seen even where standard error has been silenced.
+exec {console}>&2
 fail() {
 	echo "$*" >&"$console"
 	exit 1
@@ -130,3 +132,6 @@ start_ip() {
 
 # ping_b PING_OPTION... pings b from a.
 ping_b() { nsenter --net=/run/netns/a busybox ping -q "$@" 192.0.2.2; }
+
+# shellcheck source=ci/vm/jobs.sh
+source "$REPO/ci/vm/jobs.sh"

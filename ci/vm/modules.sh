@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Builds odl_tb5.ko and tbsim.ko for a test kernel, in build/vm/KERNEL/. Further arguments go to Kbuild.
+# Builds odl_tb5.ko and tbsim.ko for a test kernel, in VM_BUILD or build/vm/KERNEL. Further arguments go to Kbuild.
 # Each is built alone, so odl_tb5.ko is linked against the real thunderbolt.ko, as it is when it ships.
 set -euo pipefail
 
 name=${1:?usage: modules.sh KERNEL [MAKE_ARGUMENT...]}
 cd "$(dirname "$0")/../.."
 kernel=$(ci/vm/kernel.sh "$name")
-out=$PWD/build/vm/$name
+out=$PWD/${VM_BUILD:-build/vm/$name}
 mkdir -p "$out"
 exec 9>"$out/lock"
 flock 9
@@ -21,5 +21,6 @@ find module -type f \( -name '*.[ch]' -o -name '*.sh' -o -name Kbuild -o -name M
 unset MAKEFLAGS CFLAGS
 for dir in module module/tbsim; do
 	[[ -f $dir/Kbuild || -f $dir/Makefile ]] || continue
-	make -s -C "$kernel/build" M="$out/$dir" CONFIG_DEBUG_INFO_BTF_MODULES= KCFLAGS=-Werror "${@:2}" modules >&2
+	make -s -j"$(nproc)" -C "$kernel/build" M="$out/$dir" CONFIG_DEBUG_INFO_BTF_MODULES= \
+		KCFLAGS=-Werror "${@:2}" modules >&2
 done

@@ -78,8 +78,8 @@ static struct tbsim_domain *add_domain(struct tbsim_end *end)
 	xd->device_name = kstrdup(end->peer->host->name, GFP_KERNEL);
 	xd->local_max_hopid = TBSIM_MAX_HOPID;
 	xd->remote_max_hopid = TBSIM_MAX_HOPID;
-	xd->link_speed = 20;
-	xd->link_width = 2;
+	xd->link_speed = tbsim_knobs.lane_gbps;
+	xd->link_width = tbsim_knobs.lanes;
 	mutex_init(&xd->lock);
 	ida_init(&xd->service_ids);
 	ida_init(&xd->in_hopids);
@@ -197,9 +197,11 @@ static int shut_down_service(struct device *dev)
 	return 0;
 }
 
+typedef int (*service_call)(struct device *dev);
+
 static int call_if_bound(struct device *dev, void *data)
 {
-	int (**call)(struct device *dev) = data;
+	service_call *call = data;
 	int ret;
 
 	device_lock(dev);
@@ -208,7 +210,7 @@ static int call_if_bound(struct device *dev, void *data)
 	return ret;
 }
 
-static int for_each_service(struct tbsim_host *host, int (*call)(struct device *dev))
+static int call_drivers(struct tbsim_host *host, service_call call)
 {
 	unsigned int i;
 	int ret = 0;
@@ -242,7 +244,7 @@ int tbsim_set_awake(struct tbsim_host *host, bool awake)
 	if (host->awake == awake)
 		return 0;
 	if (!awake) {
-		ret = for_each_service(host, suspend_service);
+		ret = call_drivers(host, suspend_service);
 		expect_no_dma(host);
 		flush_work(&host->control_work);
 	}
@@ -250,7 +252,7 @@ int tbsim_set_awake(struct tbsim_host *host, bool awake)
 	host->awake = awake;
 	spin_unlock_irq(&tbsim_wire_lock);
 	if (awake) {
-		ret = for_each_service(host, resume_service);
+		ret = call_drivers(host, resume_service);
 		tbsim_discover();
 	}
 	return ret;
@@ -258,7 +260,7 @@ int tbsim_set_awake(struct tbsim_host *host, bool awake)
 
 void tbsim_shutdown(struct tbsim_host *host)
 {
-	for_each_service(host, shut_down_service);
+	call_drivers(host, shut_down_service);
 	expect_no_dma(host);
 }
 

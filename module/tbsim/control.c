@@ -157,6 +157,7 @@ bool tbsim_in_handler(void)
 /* Makes @packet what its receiver will see, and gives that host, or NULL if it is lost. */
 static struct tbsim_host *route_packet(struct tbsim_end *from, struct packet *packet)
 {
+	unsigned int word = READ_ONCE(tbsim_knobs.control_xor_word);
 	struct tbsim_end *to = from->peer;
 
 	packet->header->route_hi = ROUTE_RECEIVED;
@@ -170,6 +171,8 @@ static struct tbsim_host *route_packet(struct tbsim_end *from, struct packet *pa
 	    tbsim_chance(tbsim_knobs.control_loss_ppm))
 		return NULL;
 	packet->header->route_lo = to->route;
+	if (word < packet->size / 4)
+		((u32 *)packet->header)[word] ^= tbsim_knobs.control_xor;
 	return to->host;
 }
 
@@ -193,7 +196,7 @@ static int send_packet(struct tb_xdomain *xd, const void *data, size_t size,
 	struct packet *packet;
 	struct tbsim_host *to;
 
-	if (tbsim_misuse(in_atomic() || irqs_disabled(), "a control packet from atomic context") ||
+	if (tbsim_misuse(tbsim_atomic(), "a control packet from atomic context") ||
 	    !well_formed(xd, data, size, type))
 		return -EINVAL;
 

@@ -19,19 +19,43 @@ static unsigned int seed = 1;
 module_param(seed, uint, 0444);
 MODULE_PARM_DESC(seed, "of the faults");
 
-struct tbsim_knobs tbsim_knobs = { .moderation_us = 128, .unplug_error = true };
+struct tbsim_knobs tbsim_knobs = {
+	.moderation_us = 128,
+	.lane_gbps = 20,
+	.lanes = 2,
+	.unplug_error = true,
+};
+
 module_param_named(loss_ppm, tbsim_knobs.loss_ppm, uint, 0644);
 MODULE_PARM_DESC(loss_ppm, "frames lost, in a million");
 module_param_named(crc_ppm, tbsim_knobs.crc_ppm, uint, 0644);
 MODULE_PARM_DESC(crc_ppm, "frames damaged and flagged, in a million");
+module_param_named(garble_ppm, tbsim_knobs.garble_ppm, uint, 0644);
+MODULE_PARM_DESC(garble_ppm, "frames with an unflagged error near their start, in a million");
+module_param_named(dead_hopid, tbsim_knobs.dead_hopid, uint, 0644);
+MODULE_PARM_DESC(dead_hopid, "a HopID whose frames are all lost");
 module_param_named(lost_irq_ppm, tbsim_knobs.lost_irq_ppm, uint, 0644);
 MODULE_PARM_DESC(lost_irq_ppm, "interrupts lost, in a million");
 module_param_named(control_loss_ppm, tbsim_knobs.control_loss_ppm, uint, 0644);
 MODULE_PARM_DESC(control_loss_ppm, "control packets lost, in a million");
+module_param_named(control_xor, tbsim_knobs.control_xor, uint, 0644);
+MODULE_PARM_DESC(control_xor, "bits to flip in every control packet");
+module_param_named(control_xor_word, tbsim_knobs.control_xor_word, uint, 0644);
+MODULE_PARM_DESC(control_xor_word, "the 32-bit word that control_xor changes");
 module_param_named(moderation_us, tbsim_knobs.moderation_us, uint, 0644);
 MODULE_PARM_DESC(moderation_us, "the least time between a ring's interrupts");
 module_param_named(latency_us, tbsim_knobs.latency_us, uint, 0644);
 MODULE_PARM_DESC(latency_us, "how long a posted frame waits before it moves");
+module_param_named(lane_gbps, tbsim_knobs.lane_gbps, uint, 0644);
+MODULE_PARM_DESC(lane_gbps, "the lane speed that the next plug reports");
+module_param_named(lanes, tbsim_knobs.lanes, uint, 0644);
+MODULE_PARM_DESC(lanes, "the lanes that the next plug reports, 1 or 2");
+module_param_named(version_skew, tbsim_knobs.version_skew, uint, 0644);
+MODULE_PARM_DESC(version_skew, "added to the prtcvers of services found from now on");
+module_param_named(max_tunnels, tbsim_knobs.max_tunnels, uint, 0644);
+MODULE_PARM_DESC(max_tunnels, "the most path pairs to a peer; 0 for any number");
+module_param_named(refuse_paths, tbsim_knobs.refuse_paths, bool, 0644);
+MODULE_PARM_DESC(refuse_paths, "tb_xdomain_enable_paths() fails");
 module_param_named(unplug_error, tbsim_knobs.unplug_error, bool, 0644);
 MODULE_PARM_DESC(unplug_error, "a request on a dead cable gets an error packet, not a timeout");
 

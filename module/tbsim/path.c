@@ -97,7 +97,7 @@ static void detach(struct tbsim_ring **path, bool severed)
 /* The real core reconfigures routers under tb->lock, and waits for their replies. */
 static bool may_configure(void)
 {
-	return !tbsim_misuse(in_atomic() || irqs_disabled() || tbsim_in_handler(),
+	return !tbsim_misuse(tbsim_atomic() || tbsim_in_handler(),
 			     "paths changed in atomic context or in a protocol handler");
 }
 
@@ -130,6 +130,17 @@ static int connect_rings(struct tbsim_domain *domain, int transmit_path, int tra
 	return ret;
 }
 
+/* A firmware connection manager has a limit. */
+static bool tunnel_allowed(const struct tbsim_domain *domain)
+{
+	unsigned int limit = READ_ONCE(tbsim_knobs.max_tunnels), tunnels = 0;
+	int hopid;
+
+	for (hopid = TBSIM_MIN_HOPID; hopid <= TBSIM_MAX_HOPID; hopid++)
+		tunnels += !!domain->senders[hopid];
+	return !tbsim_knobs.refuse_paths && (!limit || tunnels < limit);
+}
+
 int tb_xdomain_enable_paths(struct tb_xdomain *xd, int transmit_path, int transmit_ring,
 			    int receive_path, int receive_ring)
 {
@@ -139,7 +150,7 @@ int tb_xdomain_enable_paths(struct tb_xdomain *xd, int transmit_path, int transm
 		return -EINVAL;
 
 	mutex_lock(&xd->tb->lock);
-	if (!xd->is_unplugged)
+	if (!xd->is_unplugged && tunnel_allowed(to_tbsim_domain(xd)))
 		ret = connect_rings(to_tbsim_domain(xd), transmit_path, transmit_ring,
 				    receive_path, receive_ring);
 	mutex_unlock(&xd->tb->lock);

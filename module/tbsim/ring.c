@@ -250,7 +250,7 @@ void tb_ring_start(struct tb_ring *ring)
 	struct tb_nhi *nhi = ring->nhi;
 	unsigned int e2e_hop = ring->e2e_tx_hop;
 
-	if (tbsim_misuse(irqs_disabled(), "tb_ring_start() turns interrupts on"))
+	if (tbsim_misuse(irqs_disabled(), "starting a ring turns interrupts on"))
 		return;
 
 	spin_lock_irq(&nhi->lock);
@@ -264,7 +264,7 @@ EXPORT_SYMBOL_GPL(tb_ring_start);
 
 static bool may_wait_for_callbacks(struct tb_ring *ring)
 {
-	return !tbsim_misuse(in_atomic() || irqs_disabled() || current_work() == &ring->work,
+	return !tbsim_misuse(tbsim_atomic() || current_work() == &ring->work,
 			     "a ring stopped or freed in atomic context or in its own callback");
 }
 

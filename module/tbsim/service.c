@@ -57,7 +57,7 @@ static void bus_shutdown(struct device *dev)
 		to_service_driver(dev->driver)->shutdown(tb_to_service(dev));
 }
 
-struct bus_type tbsim_bus = {
+typeof(tb_bus_type) tbsim_bus = {
 	.name = "thunderbolt",
 	.match = bus_match,
 	.probe = bus_probe,
@@ -150,7 +150,7 @@ static void add_service(struct tb_xdomain *xd, struct tb_property *p)
 	svc->id = ida_alloc(&xd->service_ids, GFP_KERNEL);
 	svc->key = kstrdup(p->key, GFP_KERNEL);
 	svc->prtcid = value_of(p->value.dir, "prtcid");
-	svc->prtcvers = value_of(p->value.dir, "prtcvers");
+	svc->prtcvers = value_of(p->value.dir, "prtcvers") + tbsim_knobs.version_skew;
 	svc->prtcrevs = value_of(p->value.dir, "prtcrevs");
 	svc->prtcstns = value_of(p->value.dir, "prtcstns");
 	svc->dev.bus = &tbsim_bus;

@@ -34,19 +34,37 @@
  * struct tbsim_knobs - the module's parameters that may change while it runs
  * @loss_ppm: frames that vanish, in a million
  * @crc_ppm: frames that arrive damaged and flagged
+ * @garble_ppm: frames with a bit flipped near their start, and no flag
+ * @dead_hopid: frames on this HopID vanish
  * @lost_irq_ppm: interrupts that never come
  * @control_loss_ppm: control packets that vanish
+ * @control_xor: bits to flip in every control packet
+ * @control_xor_word: the 32-bit word that they are in
  * @moderation_us: the least time between two interrupts of a ring
  * @latency_us: how long a posted frame waits before it moves
+ * @lane_gbps: the speed that the next plug negotiates
+ * @lanes: likewise the width
+ * @version_skew: added to the version of each service found from now on
+ * @max_tunnels: the most path pairs to a peer; 0 for any number
+ * @refuse_paths: the connection manager sets up no path
  * @unplug_error: a dead cable answers control packets with an error packet
  */
 struct tbsim_knobs {
 	unsigned int loss_ppm;
 	unsigned int crc_ppm;
+	unsigned int garble_ppm;
+	unsigned int dead_hopid;
 	unsigned int lost_irq_ppm;
 	unsigned int control_loss_ppm;
+	unsigned int control_xor;
+	unsigned int control_xor_word;
 	unsigned int moderation_us;
 	unsigned int latency_us;
+	unsigned int lane_gbps;
+	unsigned int lanes;
+	unsigned int version_skew;
+	unsigned int max_tunnels;
+	bool refuse_paths;
 	bool unplug_error;
 };
 
@@ -114,7 +132,7 @@ struct tbsim_end {
  * @ends: its ends
  * @frames: delivered, both ways together
  * @bytes: in those frames
- * @lost: dropped because of loss_ppm
+ * @lost: dropped because of loss_ppm or dead_hopid
  * @crc_errors: damaged because of crc_ppm
  * @no_buffer: dropped because the receive ring was empty
  * @no_path: dropped because the peer had no path or ring for them
@@ -193,6 +211,11 @@ struct tbsim_ring {
 	struct hrtimer latency_timer;
 };
 
+static inline bool tbsim_atomic(void)
+{
+	return preempt_count() || irqs_disabled();
+}
+
 #define to_tbsim_ring(r)	container_of(r, struct tbsim_ring, ring)
 #define to_tbsim_domain(x)	container_of(x, struct tbsim_domain, xd)
 #define to_tbsim_host(n)	container_of(n, struct tbsim_host, nhi)
@@ -218,7 +241,7 @@ void tbsim_discover_later(void);
 void tbsim_cables_exit(void);
 
 /* service.c */
-extern struct bus_type tbsim_bus;
+extern typeof(tb_bus_type) tbsim_bus;
 void tbsim_update_services(struct tbsim_domain *domain);
 void tbsim_remove_services(struct tbsim_domain *domain);
 

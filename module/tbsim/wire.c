@@ -5,6 +5,8 @@
 
 #include "tbsim.h"
 
+#define GARBLED_BYTES 16U
+
 DEFINE_SPINLOCK(tbsim_wire_lock);
 static struct rnd_state dice;
 
@@ -64,6 +66,11 @@ static void deliver(struct tbsim_cable *cable, struct tbsim_ring *tx, struct tbs
 		flags = RING_DESC_CRC_ERROR;
 		cable->crc_errors++;
 	}
+	if (tbsim_chance(tbsim_knobs.garble_ppm)) {
+		u32 bit = prandom_u32_state(&dice) % (8 * min(length, GARBLED_BYTES));
+
+		buffer(rx, to)[bit / 8] ^= BIT(bit % 8);
+	}
 	to->length = from->length;
 	to->sof = from->sof;
 	to->eof = from->eof;
@@ -98,7 +105,7 @@ void tbsim_transmit(struct tbsim_ring *tx)
 			cable->no_path++;
 		else if (!room)
 			cable->no_buffer++;
-		else if (tbsim_chance(tbsim_knobs.loss_ppm))
+		else if (tx->hopid == tbsim_knobs.dead_hopid || tbsim_chance(tbsim_knobs.loss_ppm))
 			cable->lost++;
 		else
 			deliver(cable, tx, rx);
