@@ -38,7 +38,9 @@ const (
 var noise = pattern(longest+4096, 0)
 
 // content is what the message or write with a serial number holds.
-func content(serial uint64, size int) []byte { return noise[serial*37%4096:][:size] }
+func (r *run) content(serial uint64, size int) []byte {
+	return noise[(serial*37+r.faults.Seed)%4096:][:size]
+}
 
 // actor is the program on one endpoint.
 type actor struct {
@@ -92,9 +94,10 @@ func (a *actor) expect(verify func(*Completion)) Cookie {
 
 func (r *run) start(index int) {
 	a := &actor{run: r, open: map[uint64]func(*Completion){}}
-	domain := NewDomain()
+	domain, memory := NewDomain(), r.memory.take(8+longest)
+	clear(memory[:8])
 	a.Endpoint = r.world.open(uint16(1+index), Config{Handler: a, Domain: domain, Public: true})
-	_, _ = domain.Register(RegionConfig{Memory: one(make([]byte, 8+longest)), Access: AllowRead | AllowWrite, Key: 1})
+	_, _ = domain.Register(RegionConfig{Memory: one(memory), Access: AllowRead | AllowWrite, Key: 1})
 	a.other, _ = a.Peer(Address{Host: HostID(2 - index), Port: 1})
 	a.channel, _ = a.OpenChannel(ChannelConfig{Handler: a})
 	a.channel.SetPolicy(Policy{ReceiveWait: -1, ReadyWait: time.Second})
@@ -121,7 +124,7 @@ func (a *actor) post(stream int, op Op) {
 func (a *actor) send(stream int) {
 	a.sent[stream]++
 	serial, size := a.sent[stream], a.size()
-	buffer := bytes.Clone(content(serial, size))
+	buffer := a.run.memory.clone(a.run.content(serial, size))
 	flags := Tagged | HasData | choose(a.run.random, 0, 0, 0, Delivered, Matched)
 	// The buffer is the program's again after the completion.
 	cookie := a.expect(func(*Completion) { clear(buffer) })
@@ -129,14 +132,14 @@ func (a *actor) send(stream int) {
 }
 
 func (a *actor) receive(stream int) {
-	place, buffer := len(a.got[stream]), make([]byte, longest)
+	place, buffer := len(a.got[stream]), a.run.memory.take(longest)
 	a.asked[stream]++
 	a.got[stream] = append(a.got[stream], 0)
 	r := Receive{Flags: Tagged, Tag: uint64(stream), Buffer: one(buffer), Cookie: a.expect(func(c *Completion) {
 		serial, size := c.Data>>32, int(uint32(c.Data))
 		a.got[stream][place] = serial
 		a.run.check(a.run.restarted || serial == uint64(place+1), "receive %d took message %d", place+1, serial)
-		a.run.check(bytes.Equal(buffer[:c.Length], content(serial, size)), "wrong bytes in message %d", serial)
+		a.run.check(bytes.Equal(buffer[:c.Length], a.run.content(serial, size)), "wrong bytes in message %d", serial)
 	})}
 	receive := a.Receive
 	if stream == channelStream {
@@ -146,8 +149,8 @@ func (a *actor) receive(stream int) {
 }
 
 func (a *actor) writeAndRead() {
-	written := content(a.run.contexts, a.size())
-	got, from := make([]byte, len(written)), bytes.Clone(written)
+	written := a.run.content(a.run.contexts, a.size())
+	got, from := a.run.memory.take(len(written)), a.run.memory.clone(written)
 	// A read sends its memory as it is when each frame leaves, so a later write must wait for it.
 	a.post(0, Op{Verb: Write, Flags: Fence, Key: 1, Address: 8, Buffer: one(from), Cookie: a.expect(func(*Completion) { clear(from) })})
 	a.post(0, Op{Verb: Read, Key: 1, Address: 8, Buffer: one(got), Cookie: a.expect(func(*Completion) {

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,11 +28,28 @@ type world struct {
 	dropping int
 	ports    map[wire.Station]*worldPort
 	wires    []*worldWire
+	memory   arena
 }
+
+// arena hands out memory that earlier schedules have used, which is most of a schedule's cost saved.
+type arena []byte
+
+var arenaMemory = sync.OnceValue(func() arena { return make(arena, 32<<20) })
+
+func (a *arena) take(size int) []byte {
+	if size > len(*a) {
+		return make([]byte, size)
+	}
+	b := (*a)[:size:size]
+	*a = (*a)[size:]
+	return b
+}
+
+func (a *arena) clone(b []byte) []byte { return append(a.take(len(b))[:0], b...) }
 
 func newWorld(seed uint64) *world {
 	r := rand.New(rand.NewPCG(seed, 0))
-	w := &world{random: r, now: time.Second, kind: link.TB, ports: map[wire.Station]*worldPort{}}
+	w := &world{random: r, now: time.Second, kind: link.TB, ports: map[wire.Station]*worldPort{}, memory: arenaMemory()}
 	w.faults, w.slots, w.nearWrap = sim.Faults{Rails: 1, Seed: seed}, choose(r, 16, 16, 64), r.IntN(2) == 0
 	if r.IntN(8) == 0 {
 		w.kind = link.Shm
@@ -55,7 +73,10 @@ func (w *world) open(lid uint16, config Config) *Endpoint {
 	address := Address{Host: HostID(lid), Port: 1}
 	port := &worldPort{world: w}
 	for range w.faults.Rails {
-		control, slots := new(ring.Control), make([]byte, w.slots*ring.SlotSize)
+		control, slots := new(ring.Control), w.memory.take(w.slots*ring.SlotSize)
+		for at := 0; at < len(slots); at += ring.SlotSize {
+			clear(slots[at:][:wire.LinkSize])
+		}
 		port.producers = append(port.producers, ring.NewProducer(control, slots))
 		port.inboxes = append(port.inboxes, &link.Inbox{Consumer: ring.NewConsumer(control, slots), Kind: w.kind})
 	}
@@ -157,7 +178,7 @@ func (c *worldWire) PushAt(frame []byte, due time.Duration) {
 		w.dropping--
 		return
 	}
-	c.flying = append(c.flying, flyingFrame{due, append([]byte(nil), frame...)})
+	c.flying = append(c.flying, flyingFrame{due, w.memory.clone(frame)})
 }
 
 func (c *worldWire) arrive(frame []byte) bool {

@@ -1,0 +1,138 @@
+package fabric
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/link/sim"
+	"odl/fabric/internal/wire"
+)
+
+// victim is an established endpoint with work in every state, in memory that has guards around it.
+type victim struct {
+	*Endpoint
+	world  *world
+	peer   *Peer
+	memory []byte
+}
+
+const (
+	guard     = 0xa5
+	guardSize = 64
+	usedSize  = 40_000
+)
+
+func newVictim(t *testing.T) *victim {
+	w := newWorld(0)
+	w.kind, w.faults, w.burst, w.nearWrap = link.TB, sim.Faults{Rails: 1}, 0, false
+	v := &victim{world: w, memory: bytes.Repeat([]byte{guard}, usedSize+2*guardSize)}
+	used, domain := one(v.memory[guardSize:][:usedSize]), NewDomain()
+	_, err := domain.Register(RegionConfig{Memory: used, Access: AllowRead | AllowWrite | AllowAtomic, Key: 1})
+	require.NoError(t, err)
+	v.Endpoint = w.open(1, Config{Domain: domain})
+	other := w.open(2, Config{})
+	v.peer, err = v.Peer(other.Address())
+	require.NoError(t, err)
+	channel, err := v.OpenChannel(ChannelConfig{Domain: domain})
+	require.NoError(t, err)
+	channel.SetPolicy(patient)
+	require.NoError(t, channel.Connect(v.peer, 1))
+	for v.peer.state != established {
+		w.carry()
+		other.pass()
+		v.pass()
+	}
+	for _, err := range []error{
+		v.Post(&Op{Peer: v.peer, Buffer: used}), v.Post(&Op{Peer: v.peer, Verb: Read, Buffer: used}),
+		v.Receive(&Receive{Flags: Tagged, Buffer: used}), v.Receive(&Receive{Flags: Multi, Buffer: used}),
+		channel.Receive(&Receive{Buffer: used}), channel.Post(&Op{Buffer: one(used[0][:9])}),
+	} {
+		require.NoError(t, err)
+	}
+	return v
+}
+
+func (v *victim) verify(t *testing.T) {
+	for range 3 {
+		v.world.now += time.Millisecond
+		v.pass()
+	}
+	if v.peer.state == established {
+		v.peer.fail(ErrPeerLost)
+	}
+	guards := bytes.Repeat([]byte{guard}, guardSize)
+	require.Equal(t, guards, v.memory[:guardSize])
+	require.Equal(t, guards, v.memory[guardSize+usedSize:])
+}
+
+// FuzzFrames plays a connected peer that sends any bodies at all. The input is a list of frames:
+// kind, distance from the next sequence number, body size, body.
+func FuzzFrames(f *testing.F) {
+	frame := func(kind wire.Kind, size int, put func([]byte)) []byte {
+		b := append([]byte{byte(kind), 0, byte(size)}, make([]byte, size)...)
+		put(b[3:])
+		return b
+	}
+	for id := uint64(1<<32 | 56); id < 1<<32|64; id++ {
+		f.Add(frame(wire.KindPull, wire.PullSize, (&wire.Pull{Final: true, Source: id, Length: 100}).Put))
+		f.Add(frame(wire.KindData, wire.DataSize+9, (&wire.Data{Sink: id, Offset: usedSize - 8}).Put))
+	}
+	f.Add(append(frame(wire.KindEager, wire.EagerSize+3, (&wire.Eager{Length: 9}).Put), frame(wire.KindMore, wire.MoreSize+6, (&wire.More{}).Put)...))
+	f.Add(frame(wire.KindOffer, wire.OfferSize, (&wire.Offer{Source: 1, Length: 1 << 62}).Put))
+	f.Add(frame(wire.KindReply, wire.ReplySize, (&wire.Reply{Number: 1, Status: 1}).Put))
+	f.Add(frame(wire.KindAck, wire.AckSize+8, func(b []byte) { (&wire.Ack{Echo: true, Words: 1, Bitmap: wire.Bitmap{255}}).Put(b) }))
+	for verb := range uint8(4) {
+		for channel := range uint16(2) {
+			request := wire.Request{
+				Flags: wire.Restart | wire.Fetch, Verb: verb, Channel: channel, Source: channel, Key: 1, Address: usedSize - 8, Length: 8,
+			}
+			f.Add(frame(wire.KindRequest, wire.RequestSize+8, request.Put))
+		}
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		v := newVictim(t)
+		for len(input) >= 3 {
+			body := input[3:][:min(int(input[2]), len(input)-3)]
+			next, _ := v.peer.receiver.Ack()
+			h := wire.Header{
+				Kind: wire.Kind(input[0]), Length: uint16(wire.HeaderSize + len(body)), To: v.station, From: v.peer.station,
+				Epoch: v.peer.epoch, Seq: next + uint32(input[1]&3), Ack: v.peer.acked + uint32(input[1]>>2&3), Sack: uint32(input[1] >> 4),
+			}
+			frame := append(make([]byte, wire.HeaderSize), body...)
+			h.Put(frame)
+			v.world.ports[v.station].put(0, frame)
+			v.pass()
+			input = input[3+len(body):]
+		}
+		v.verify(t)
+	})
+}
+
+// FuzzSlots writes whole slots as a stranger or a broken link would. Without the epoch, nothing lands.
+func FuzzSlots(f *testing.F) {
+	for kind := range wire.KindBye + 1 {
+		frame := make([]byte, 96)
+		(&wire.Header{Kind: kind, Length: 64, To: wire.NewStation(1, 1), From: wire.NewStation(2, 1)}).Put(frame)
+		f.Add(frame)
+	}
+	f.Fuzz(func(t *testing.T, slot []byte) {
+		v := newVictim(t)
+		v.world.ports[v.station].put(0, slot)
+		v.verify(t)
+		require.Equal(t, len(v.memory), bytes.Count(v.memory, []byte{guard}))
+	})
+}
+
+func FuzzParseAddress(f *testing.F) {
+	valid := Address{Host: 0x10001, Port: 1, Secret: 5}.Bytes()
+	f.Add(valid[:])
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if address, err := ParseAddress(text); err == nil {
+			require.Equal(t, [AddressSize]byte(text), address.Bytes())
+		}
+	})
+}
