@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"odl/fabric"
+	"odl/stream"
 )
 
 // minProcs keeps application threads from waiting for a P. A thread holds its P for a while after
@@ -20,6 +21,7 @@ func init() {
 
 //export odl_core_exit
 func odl_core_exit() {
+	stream.Linger()
 	fabric.Shutdown()
 }
 

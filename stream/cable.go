@@ -1,0 +1,186 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric"
+)
+
+const (
+	devicePrefix = "/dev/odl_tb5_"
+	// A handle on a real cable takes the first free one of these ports.
+	firstPort, ports = 64, 16
+	// Simulated cable N joins port firstSimPort+N of two pretend hosts.
+	firstSimPort, simCables               = 128, 16
+	firstSimHost            fabric.HostID = 0x51b0bffe
+	// stateInterval is how often a wait for a real cable looks at it.
+	stateInterval = 20 * time.Millisecond
+)
+
+// cable is what a handle is open on.
+type cable struct {
+	fabric.Cable
+	// locks is a device file whose byte N is locked by whichever handle has stream N. It is nil on
+	// a simulated cable, where an end has only one handle.
+	locks *os.File
+}
+
+func (c *cable) simulated() bool { return c.locks == nil }
+
+// indexOfPath returns the number of the device that a path names, which may be a simulated one.
+func indexOfPath(path string) (int, unix.Errno) {
+	target, err := filepath.EvalSymlinks(path)
+	name := filepath.Clean(cmp.Or(target, path))
+	if absolute, err := filepath.Abs(name); err == nil {
+		name = absolute
+	}
+	if number, ok := strings.CutPrefix(name, devicePrefix); ok {
+		if index, err := strconv.ParseUint(number, 10, 16); err == nil {
+			return int(index), 0
+		}
+	}
+	errno := unix.ENOTTY
+	errors.As(err, &errno)
+	return 0, errno
+}
+
+func findCable(index int) (cable, error) {
+	if err := fabric.CheckSettings(); err != nil {
+		return cable{}, err
+	}
+	link := strings.ToLower(strings.TrimSpace(os.Getenv("ODL_LINK")))
+	if link == "tb" || link != "sim" && link != "shm" && os.Getenv("ODL_SIM_HOST") == "" {
+		cables, err := fabric.Cables()
+		if at := slices.IndexFunc(cables, func(c fabric.Cable) bool { return c.Index == index }); at >= 0 {
+			return realCable(cables[at], cables)
+		} else if err != nil {
+			return cable{}, err
+		} else if len(cables) > 0 || link == "tb" {
+			return cable{}, unix.ENOENT
+		}
+	}
+	if index < 0 || index >= simCables {
+		return cable{}, unix.ENOENT
+	}
+	return cable{Cable: fabric.Cable{Index: index, LaneGbps: 20, Lanes: 2, PeerVendor: "odl", PeerName: "simulated cable"}}, nil
+}
+
+// realCable opens the locks of a cable. Cables between the same two hosts share their streams.
+func realCable(c fabric.Cable, all []fabric.Cable) (cable, error) {
+	first := slices.IndexFunc(all, func(other fabric.Cable) bool { return other.Host == c.Host && other.PeerHost == c.PeerHost })
+	locks, err := os.OpenFile(devicePrefix+strconv.Itoa(all[first].Index), os.O_RDWR, 0)
+	return cable{c, locks}, err
+}
+
+// addresses lists where handles may be at one end of a real cable, or at both of a simulated one.
+func (c *cable) addresses(host fabric.HostID) (list []fabric.Address) {
+	if c.simulated() {
+		port := uint16(firstSimPort + c.Index)
+		return []fabric.Address{{Host: firstSimHost, Port: port}, {Host: firstSimHost + 1, Port: port}}
+	}
+	for port := range uint16(ports) {
+		list = append(list, fabric.Address{Host: host, Port: firstPort + port})
+	}
+	return list
+}
+
+func (c *cable) attach(handler fabric.Handler) (*fabric.Endpoint, error) {
+	link, places := "tb", c.addresses(c.Host)
+	if c.simulated() {
+		link = "sim"
+	}
+	for _, at := range places {
+		endpoint, err := fabric.Open(fabric.Config{Handler: handler, Host: at.Host, Port: at.Port, Public: true, Link: link})
+		if !errors.Is(err, unix.EADDRINUSE) {
+			return endpoint, err
+		}
+	}
+	return nil, fmt.Errorf("the cable already has its %d handles: %w", len(places), unix.EBUSY)
+}
+
+func (c *cable) peerAddresses(self fabric.Address) []fabric.Address {
+	return slices.DeleteFunc(c.addresses(c.PeerHost), func(at fabric.Address) bool { return at == self })
+}
+
+// reaches tells this cable's peers from those of the host's other cables, which use the same ports.
+func (c *cable) reaches(peer fabric.Address) bool {
+	if c.simulated() {
+		return true
+	}
+	if c.PeerHost == 0 {
+		c.refresh()
+	}
+	return peer.Host == c.PeerHost
+}
+
+func (c *cable) refresh() {
+	if c.simulated() {
+		c.Up = true
+		return
+	}
+	c.Up = false
+	cables, _ := fabric.Cables() // a cable that cannot be read is not up
+	for _, now := range cables {
+		if now.Index == c.Index {
+			c.Cable = now
+		}
+	}
+}
+
+func (c *cable) reserve(id uint8) bool { return c.lock(id, unix.F_WRLCK) }
+func (c *cable) unreserve(id uint8)    { c.lock(id, unix.F_UNLCK) }
+
+// lock does nothing on a loopback device, whose handles are each other's peers.
+func (c *cable) lock(id uint8, kind int16) bool {
+	return c.simulated() || c.Host == c.PeerHost ||
+		unix.FcntlFlock(c.locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: int64(id), Len: 1}) == nil
+}
+
+func (c *cable) close() {
+	if c.locks != nil {
+		_ = c.locks.Close()
+	}
+}
+
+// connected is OdinLink's READY: a real cable is up. A simulated one is up while it has a second
+// end, and until what that end sent is read.
+func (d *device) connected() bool {
+	if d.cable.simulated() {
+		return len(d.present) > 0 || d.unread > 0
+	}
+	d.cable.refresh()
+	return d.cable.Up
+}
+
+func (d *device) waitConnected(timeout time.Duration) unix.Errno {
+	for start := time.Now(); !d.connected(); {
+		var nap time.Duration
+		if !d.cable.simulated() {
+			nap = stateInterval
+		}
+		if timeout > 0 {
+			left := timeout - time.Since(start)
+			if left <= 0 {
+				return unix.ETIMEDOUT
+			}
+			nap = min(cmp.Or(nap, left), left)
+		}
+		if interrupted := d.sleep(&d.general, nap); d.closing {
+			return unix.ECANCELED
+		} else if interrupted {
+			return unix.EINTR
+		}
+	}
+	return 0
+}
