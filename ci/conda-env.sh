@@ -9,6 +9,7 @@ mpich) packages=("mpich=5") ;;
 openmpi5) packages=("openmpi=5") ;;
 osu) packages=(--no-deps "mvapich=4.1") ;;
 rdma65) packages=("rdma-core=65") ;;
+nccl) packages=("nccl>=2.30") ;;
 *)
 	echo "conda-env.sh: no environment is called '$name'" >&2
 	exit 2

@@ -38,6 +38,7 @@ var consumers = []func(*Plan) error{
 	loadFront,
 	configureOpenMPI,
 	configureMPICH,
+	configureNCCL,
 }
 
 // Plan is the change to an environment that sends a job's traffic through odl.

@@ -1,0 +1,72 @@
+// Package test drives the built network plugin as NCCL does, with no GPU.
+package test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"odl/internal/testrun"
+)
+
+const largest = 64 << 20
+
+func netcheck(t *testing.T, check, library, version string, env ...string) (string, testrun.Stats) {
+	stats := testrun.NewStats(t)
+	return testrun.Run(t, testrun.Command{
+		Args: []string{testrun.Built(t, "test/netcheck"), check, library, version, strconv.Itoa(largest)},
+		Env:  append(env, stats.Env()),
+	}), stats
+}
+
+func plugin(t *testing.T) string { return testrun.Built(t, "lib/libnccl-net-ODL_TB5.so") }
+
+func TestEachVersion(t *testing.T) {
+	for version := 7; version <= 12; version++ {
+		t.Run(strconv.Itoa(version), func(t *testing.T) {
+			out, stats := netcheck(t, "transfers", plugin(t), strconv.Itoa(version), "ODL_LINK=sim")
+			require.Contains(t, out, "device 0 is odl_tb5_0")
+			stats.RequireBytes("sim", 2*largest)
+		})
+	}
+}
+
+func TestALossyCable(t *testing.T) {
+	_, stats := netcheck(t, "transfers", plugin(t), "12", "ODL_LINK=sim", "ODL_SIM=loss=0.03,dup=0.01,reorder=0.01")
+	stats.RequireBytes("sim", 2*largest)
+	stats.RequireRetransmits("sim")
+}
+
+func TestRanksOnOneHost(t *testing.T) {
+	_, stats := netcheck(t, "transfers", plugin(t), "12", "NCCL_NET=ODL_TB5")
+	stats.RequireBytes("shm", 2*largest)
+}
+
+func TestMisuseAnAbortAndADeadPeer(t *testing.T) {
+	out, _ := netcheck(t, "faults", plugin(t), "8", "ODL_LINK=sim")
+	require.Contains(t, out, "the peer is gone")
+}
+
+func TestEveryNameOffersADeviceOnlyWhenAsked(t *testing.T) {
+	search, noCable := "LD_LIBRARY_PATH="+testrun.Built(t, "lib"), "ODL_DEVICES=999"
+	for name := range strings.FieldsSeq("libnccl-net.so libnccl-net-ODL_TB5.so librccl-net.so librccl-net-ODL_TB5.so librccl_net_odl_tb5.so") {
+		out, _ := netcheck(t, "devices", name, "7", search, noCable, "NCCL_NET_PLUGIN=ODL_TB5")
+		require.Contains(t, out, "ODL_TB5 has 1 devices", name)
+	}
+	out, _ := netcheck(t, "devices", "libnccl-net.so", "12", search, noCable, "NCCL_NET=", "NCCL_NET_PLUGIN=")
+	require.Contains(t, out, "ODL_TB5 has 0 devices")
+}
+
+func TestRunChoosesThePlugin(t *testing.T) {
+	out := testrun.Run(t, testrun.Command{
+		Args: []string{
+			testrun.Built(t, "bin/odl"), "run", "--", "sh", "-c", `echo "net is $NCCL_NET"; exec "$0" devices "$NCCL_NET_PLUGIN" 12 0`,
+			testrun.Built(t, "test/netcheck"),
+		},
+		Env: []string{"NCCL_NET=Socket", "NCCL_NET_PLUGIN=none"},
+	})
+	require.Contains(t, out, "net is ODL_TB5")
+	require.Contains(t, out, "ODL_TB5 has 1 devices")
+}

@@ -1,0 +1,320 @@
+/*
+ * netcheck CHECK LIBRARY VERSION[@OFFSET] LARGEST [SETTING SETTING]: two processes drive a network
+ * plugin as NCCL's proxy thread does. Each has one thread, so a call that blocks hangs the test.
+ *
+ * OFFSET locates a table that the library does not export. LARGEST is the longest transfer, in
+ * bytes. Each SETTING is a NAME=VALUE for one of the processes.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdarg.h>
+
+#include "harness.h"
+#include "versions.h"
+
+#define CHANNELS 2
+#define SLACK 64 /* NCCL's receives are often longer than its sends */
+#define SLOT (64 << 10)
+
+/* A connection each way, with its memory. */
+struct channel {
+	void *listener;
+	struct end {
+		void *comm, *region;
+		char *memory;
+		/* Requests, in rings with a row for each group. */
+		void *requests[NET_MAX_REQUESTS][NET_MAX_GROUP];
+		int posted, done, posted_parts, done_parts;
+		bool filled; /* the next send was refused, and has its data */
+	} tx, rx;
+};
+
+/* A run of groups. A group is one receive, and a send for each of its buffers. */
+struct workload {
+	int groups, depth, widest;
+	size_t slot;
+	size_t (*size)(int group, int part);
+};
+
+static struct side side;
+static struct channel channels[CHANNELS];
+static size_t largest, arena, verified;
+
+static void print_log(int level, unsigned long subsystems, const char *file, int line,
+		      const char *format, ...)
+{
+	va_list arguments;
+
+	(void)subsystems, (void)file, (void)line;
+	va_start(arguments, format);
+	if (level <= NET_LOG_INFO) {
+		vprintf(format, arguments);
+		putchar('\n');
+		fflush(stdout);
+	}
+	va_end(arguments);
+}
+
+static void load(const char *path, const char *which)
+{
+	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	const char *offset = strchr(which, '@');
+	struct link_map *map;
+	char symbol[32];
+
+	if (!library)
+		fprintf(stderr, "%s\n", dlerror());
+	CHECK(library);
+	version = atoi(which);
+	snprintf(symbol, sizeof(symbol), "ncclNetPlugin_v%d", version);
+	OK(dlinfo(library, RTLD_DI_LINKMAP, &map));
+	table.any = offset ? (void *)(map->l_addr + strtoul(offset + 1, NULL, 16))
+			   : dlsym(library, symbol);
+	CHECK(table.any);
+}
+
+static void give_memory(struct end *end)
+{
+	end->memory = mmap(NULL, arena, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK(end->memory != MAP_FAILED);
+	OK(NET(reg_mr(end->comm, end->memory, arena, NET_PTR_HOST, &end->region)));
+}
+
+static void connect_channels(void)
+{
+	char ours[CHANNELS][NET_HANDLE_SIZE] = {0}, theirs[CHANNELS][NET_HANDLE_SIZE];
+	void *offload = NULL;
+
+	for (int i = 0; i < CHANNELS; i++) {
+		OK(net_listen(ours[i], &channels[i].listener));
+		OK(NET(accept(channels[i].listener, &channels[i].rx.comm, &offload)));
+		CHECK(channels[i].listener && !channels[i].rx.comm);
+	}
+	trade(&side, ours, theirs, sizeof(ours));
+	for (bool waiting = true; waiting;) {
+		waiting = false;
+		for (int i = 0; i < CHANNELS; i++) {
+			struct channel *c = &channels[i];
+
+			if (!c->tx.comm)
+				OK(net_connect(theirs[i], &c->tx.comm));
+			if (!c->rx.comm)
+				OK(NET(accept(c->listener, &c->rx.comm, &offload)));
+			waiting |= !c->tx.comm || !c->rx.comm;
+		}
+	}
+	for (struct channel *c = channels; c < channels + CHANNELS; c++) {
+		OK(NET(close_listen(c->listener)));
+		give_memory(&c->tx);
+		give_memory(&c->rx);
+	}
+}
+
+static void close_channels(void)
+{
+	for (struct channel *c = channels; c < channels + CHANNELS; c++) {
+		OK(NET(dereg_mr(c->tx.comm, c->tx.region)));
+		OK(NET(dereg_mr(c->rx.comm, c->rx.region)));
+		OK(NET(close_send(c->tx.comm)));
+		OK(NET(close_recv(c->rx.comm)));
+		OK(munmap(c->tx.memory, arena));
+		OK(munmap(c->rx.memory, arena));
+	}
+}
+
+static int width(const struct workload *w, int group)
+{
+	return 1 + group % w->widest;
+}
+
+static char *buffer(const struct workload *w, struct end *end, int group, int part)
+{
+	return end->memory + (group % w->depth * w->widest + part) * w->slot;
+}
+
+static uint64_t seed(struct channel *c, int rank, int group, int part)
+{
+	return ((group * NET_MAX_GROUP + part) * CHANNELS + (c - channels)) * 2 + rank;
+}
+
+/* A group's sends go in the opposite order to its buffers, so only the tags can pair them. */
+static void advance_sends(const struct workload *w, struct channel *c)
+{
+	struct end *tx = &c->tx;
+
+	while (tx->posted < w->groups && tx->posted < tx->done + w->depth) {
+		int group = tx->posted, part = width(w, group) - 1 - tx->posted_parts;
+		void **request = &tx->requests[group % w->depth][tx->posted_parts];
+		char *data = buffer(w, tx, group, part);
+		size_t size = w->size(group, part);
+		uint64_t pattern = seed(c, side.rank, group, part);
+
+		if (!tx->filled)
+			fill(data, size, pattern);
+		OK(net_send(tx->comm, data, size, 100 + part, tx->region, request));
+		tx->filled = !*request;
+		if (!*request)
+			break;
+		if (++tx->posted_parts == width(w, group))
+			tx->posted++, tx->posted_parts = 0;
+	}
+	for (int done, size; tx->done < tx->posted;) {
+		OK(NET(test(tx->requests[tx->done % w->depth][tx->done_parts], &done, &size)));
+		if (!done)
+			break;
+		EXPECT(size, w->size(tx->done, width(w, tx->done) - 1 - tx->done_parts));
+		if (++tx->done_parts == width(w, tx->done))
+			tx->done++, tx->done_parts = 0;
+	}
+}
+
+static void advance_receives(const struct workload *w, struct channel *c)
+{
+	void *data[NET_MAX_GROUP], *regions[NET_MAX_GROUP];
+	int tags[NET_MAX_GROUP], got[NET_MAX_GROUP], done;
+	size_t sizes[NET_MAX_GROUP];
+	struct end *rx = &c->rx;
+
+	for (; rx->posted < w->groups && rx->posted < rx->done + w->depth; rx->posted++) {
+		void **request = rx->requests[rx->posted % w->depth];
+
+		for (int i = 0; i < width(w, rx->posted); i++) {
+			data[i] = buffer(w, rx, rx->posted, i);
+			sizes[i] = w->size(rx->posted, i) + i % 2 * SLACK;
+			tags[i] = 100 + i;
+			regions[i] = rx->region;
+			((char *)data[i])[w->size(rx->posted, i)] = '|';
+		}
+		*request = NULL;
+		OK(net_receive(rx->comm, width(w, rx->posted), data, sizes, tags, regions,
+			       request));
+		if (!*request)
+			break;
+	}
+	for (; rx->done < rx->posted; rx->done++) {
+		OK(NET(test(rx->requests[rx->done % w->depth][0], &done, got)));
+		if (!done)
+			break;
+		for (int i = 0; i < width(w, rx->done); i++) {
+			char *message = buffer(w, rx, rx->done, i);
+
+			EXPECT(got[i], w->size(rx->done, i));
+			CHECK(holds(message, got[i], seed(c, !side.rank, rx->done, i)));
+			EXPECT(message[got[i]], '|');
+			verified += got[i];
+		}
+	}
+}
+
+static void run(const struct workload *w, int count)
+{
+	for (bool busy = true; busy;) {
+		busy = false;
+		for (struct channel *c = channels; c < channels + count; c++) {
+			advance_sends(w, c);
+			advance_receives(w, c);
+			busy |= c->tx.done < w->groups || c->rx.done < w->groups;
+		}
+	}
+	for (struct channel *c = channels; c < channels + count; c++)
+		c->tx.posted = c->tx.done = c->rx.posted = c->rx.done = 0;
+	barrier(&side);
+}
+
+static size_t small_size(int group, int part)
+{
+	static const size_t sizes[] = {0, 1, 8, 127, 4000, 4096, 4097, 16385, 60000};
+
+	return sizes[(group / 3 + 2 * part) % COUNT(sizes)];
+}
+
+static size_t large_size(int group, int part)
+{
+	(void)part;
+	return group ? largest / 16 + 1 : largest;
+}
+
+static void check_transfers(void)
+{
+	run(&(struct workload){100, NET_MAX_REQUESTS, NET_MAX_GROUP, SLOT, small_size}, CHANNELS);
+	run(&(struct workload){2, 1, 1, 0, large_size}, 1);
+	close_channels();
+}
+
+static void *post_receive(struct end *rx, size_t size, int tag)
+{
+	void *request = NULL;
+
+	OK(net_receive(rx->comm, 1, (void **)&rx->memory, &size, &tag, &rx->region, &request));
+	CHECK(request);
+	return request;
+}
+
+static int outcome(void *request)
+{
+	int result, done = 0;
+
+	while (!(result = NET(test(request, &done, NULL))) && !done)
+		;
+	return result;
+}
+
+/* Rank 1 sends too much, aborts with a send in flight, and then dies. */
+static void check_faults(void)
+{
+	struct end *tx = &channels[0].tx, *rx = &channels[0].rx;
+	char handle[NET_HANDLE_SIZE] = "another plugin's";
+	void *request;
+
+	EXPECT(net_connect(handle, &request), NET_INVALID_USAGE);
+	EXPECT(NET(reg_mr(tx->comm, tx->memory, 1, NET_PTR_CUDA, &request)), NET_INVALID_USAGE);
+	EXPECT(net_send(tx->comm, tx->memory, INT32_MAX, 0, tx->region, &request),
+	       NET_INVALID_USAGE);
+	if (side.rank == 1) {
+		OK(net_send(tx->comm, tx->memory, 100, 1, tx->region, &request));
+		OK(net_send(tx->comm, tx->memory, largest, 2, tx->region, &request));
+		post_receive(rx, largest, 0);
+		close_channels();
+		barrier(&side);
+		barrier(&side);
+		raise(SIGKILL);
+	}
+	barrier(&side);
+	EXPECT(outcome(post_receive(rx, 99, 1)), NET_INVALID_USAGE);
+	OK(net_send(tx->comm, tx->memory, 100, 0, tx->region, &request));
+	OK(outcome(request));
+	CHECK(outcome(post_receive(rx, largest, 2)) != NET_SUCCESS);
+	request = post_receive(rx, 1, 3);
+	barrier(&side);
+	EXPECT(outcome(request), NET_REMOTE_ERROR);
+	reap(&side, SIGKILL);
+}
+
+int main(int argc, char **argv)
+{
+	int devices;
+
+	CHECK(argc == 5 || argc == 7);
+	side = split(argc == 7 ? argv + 5 : NULL);
+	largest = strtoul(argv[4], NULL, 0);
+	arena = largest + NET_MAX_REQUESTS * NET_MAX_GROUP * SLOT;
+	load(argv[2], argv[3]);
+	OK(net_init(print_log));
+	OK(NET(devices(&devices)));
+	printf("%s has %d devices\n", NET(name), devices);
+	if (strcmp(argv[1], "devices")) {
+		printf("device 0 is %s\n", net_device_name());
+		connect_channels();
+		if (!strcmp(argv[1], "faults"))
+			check_faults();
+		else
+			check_transfers();
+	}
+	if (version >= 11)
+		OK(FROM_11(finalize(context)));
+	reap(&side, 0);
+	printf("rank %d verified %zu bytes\n", side.rank, verified);
+	return 0;
+}

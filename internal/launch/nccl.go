@@ -1,0 +1,25 @@
+package launch
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// configureNCCL names the network of NCCL and RCCL, which then stop rather than use another.
+func configureNCCL(p *Plan) error {
+	network := "ODL_TB5"
+	if p.via == ViaVerbs {
+		network = "IB"
+		p.requireFunc("NCCL_IB_HCA", "odl_tb5", every(func(device string) bool {
+			return strings.HasPrefix(strings.TrimPrefix(device, "="), "odl_tb5")
+		}))
+	} else {
+		// A path leaves every job's library search alone. A user whose NCCL is too old for one may
+		// give the plugin's name.
+		p.requireFunc("NCCL_NET_PLUGIN", filepath.Join(p.libDir, "libnccl-net-ODL_TB5.so"), func(name string) bool {
+			return strings.Contains(strings.ToUpper(filepath.Base(name)), network)
+		})
+	}
+	p.requireFunc("NCCL_NET", network, func(name string) bool { return strings.EqualFold(name, network) })
+	return nil
+}
