@@ -11,7 +11,7 @@ const mcaPrefix = "OMPI_MCA_"
 // configureOpenMPI serves versions 4 and 5. Naming a component that a version lacks is fatal, and
 // Debian's configuration file excludes the ones that we need unless the environment speaks up.
 func configureOpenMPI(p *Plan) error {
-	// osc/sm stays for MPI_Win_allocate_shared, but must not take the other windows.
+	// osc/sm stays for MPI_Win_allocate_shared. Only version 5 lets us rank it last for the rest.
 	p.prefer(mcaPrefix+"osc_sm_priority", "1")
 
 	if p.via == ViaVerbs {
@@ -28,15 +28,21 @@ func configureOpenMPI(p *Plan) error {
 	p.force(mcaPrefix+"osc", "^ucx")
 	p.force(mcaPrefix+"btl", "self,ofi")
 	p.force(mcaPrefix+"osc_rdma_btls", "ofi")
+	// Below osc/sm in version 4, whose osc/rdma also maps the allocated windows of one host, and
+	// then crashes in MPI_Compare_and_swap.
+	p.prefer(mcaPrefix+"osc_rdma_priority", "20")
 	return nil
 }
 
 func configureMPICH(p *Plan) error {
-	netmod := "ofi"
 	if p.via == ViaVerbs {
-		netmod = "ucx"
+		p.require("MPIR_CVAR_CH4_NETMOD", "ucx")
+	} else {
+		p.require("MPIR_CVAR_CH4_NETMOD", "ofi")
+		// An MPICH built for UCX alone, as Debian's is, ignores that. A transport that does not
+		// exist stops it, and UCX quotes the name in its complaint.
+		p.force("UCX_TLS", "this_mpi_needs_odl_run_via_verbs")
 	}
-	p.require("MPIR_CVAR_CH4_NETMOD", netmod)
 	// Otherwise ranks on one host use MPICH's own shared memory, whatever ODL_LINK says.
 	p.prefer("MPIR_CVAR_NOLOCAL", "1")
 	return nil
