@@ -25,7 +25,8 @@ func (e *endpoint) Complete(c *fabric.Completion) {
 
 func (e *endpoint) sent(c *fabric.Completion) {
 	flags := word(c.Cookie.Extra)
-	entry := cEntry{context: word(c.Cookie.Context), flags: flags &^ fiCompletion, source: noAddress}
+	var entry cEntry
+	entry.context, entry.flags, entry.source = word(c.Cookie.Context), flags&^fiCompletion, noAddress
 	if c.Status != fabric.OK {
 		e.tx.queue.fail(entry, errnoOf(c.Status), c.Status, 0)
 	} else if flags&fiCompletion != 0 {
@@ -39,15 +40,11 @@ func (e *endpoint) received(c *fabric.Completion) {
 	if c.Flags&fabric.Released != 0 || (c.Flags&fabric.Multi != 0 && c.Status == fabric.ErrCanceled) {
 		flags |= fiMultiRecv
 	}
-	entry := cEntry{
-		context: word(c.Cookie.Context),
-		flags:   flags &^ fiCompletion,
-		length:  word(c.Length),
-		buffer:  addressOf(c.Buffer),
-		data:    word(c.Data),
-		tag:     word(c.Tag),
-		source:  e.source(c.Peer),
-	}
+	var entry cEntry
+	entry.source = e.source(c.Peer)
+	entry.context, entry.flags = word(c.Cookie.Context), flags&^fiCompletion
+	entry.length, entry.buffer = word(c.Length), addressOf(c.Buffer)
+	entry.data, entry.tag = word(c.Data), word(c.Tag)
 	// Remote data and the release of a buffer have no other way to be known.
 	if c.Status != fabric.OK {
 		e.rx.queue.fail(entry, errnoOf(c.Status), c.Status, word(c.Overflow))

@@ -3,6 +3,7 @@ package ofi
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -74,8 +75,15 @@ func (q *completionQueue) offer(entry *cEntry) bool {
 	if tail-shared(&q.c.head).Load() == ringEntries {
 		return false
 	}
-	q.c.ring[tail%ringEntries] = *entry
-	shared(&q.c.tail).Store(tail + 1)
+	slot := &q.c.ring[tail%ringEntries]
+	slot.context, slot.flags, slot.length, slot.buffer = entry.context, entry.flags, entry.length, entry.buffer
+	slot.data, slot.tag, slot.source = entry.data, entry.tag, entry.source
+	if runtime.GOARCH == "amd64" {
+		// Stores keep their order here, and the unlock that follows is the fence that the bell needs.
+		q.c.tail = word(tail + 1)
+	} else {
+		shared(&q.c.tail).Store(tail + 1)
+	}
 	return true
 }
 

@@ -79,9 +79,12 @@ func (d *domain) postDeferred() {
 func (d *domain) postAllDeferred() {
 	waiting := d.c.deferred[:d.c.deferred_count]
 	d.c.deferred_count = 0
+	var e *endpoint
 	for i := range waiting {
 		op := &waiting[i].op
-		e := lookup[*endpoint](uint32(op.endpoint))
+		if e == nil || e.c.object.handle != op.endpoint {
+			e = lookup[*endpoint](uint32(op.endpoint))
+		}
 		if err := e.receive(op); err != nil {
 			// The call has long returned, so this is the receive's one completion.
 			e.rx.queue.fail(cEntry{context: op.context, flags: op.kind, source: noAddress}, report(err), fabric.ErrInvalid, 0)

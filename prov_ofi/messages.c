@@ -1,13 +1,16 @@
 /* fi_msg and fi_tagged. Each call describes itself in an odl_op, and crosses at most once. */
 #include "tables.h"
 
+/* Once inlined, the message and its list of one segment are never built. */
+#define INLINE static inline __attribute__((always_inline))
+
 #define TX_FLAGS (endpoint_of(ep)->tx_flags)
 #define RX_FLAGS (endpoint_of(ep)->rx_flags)
 /* FI_MULTI_RECV among the endpoint's flags is meant for its untagged receives. */
 #define TAGGED_RX_FLAGS (RX_FLAGS & ~FI_MULTI_RECV)
 
-static inline ssize_t send_list(struct fid_ep *ep, uint64_t kind, uint64_t flags,
-				const struct fi_msg_tagged *msg, bool unreported)
+INLINE ssize_t send_list(struct fid_ep *ep, uint64_t kind, uint64_t flags,
+			 const struct fi_msg_tagged *msg, bool unreported)
 {
 	struct odl_segment segments[ODL_IOV_LIMIT];
 	struct odl_op op = {handle_of(ep),
@@ -25,8 +28,8 @@ static inline ssize_t send_list(struct fid_ep *ep, uint64_t kind, uint64_t flags
 	return odl_ofi_transmit(&op);
 }
 
-static inline ssize_t receive_list(struct fid_ep *ep, uint64_t kind, uint64_t flags,
-				   const struct fi_msg_tagged *msg)
+INLINE ssize_t receive_list(struct fid_ep *ep, uint64_t kind, uint64_t flags,
+			    const struct fi_msg_tagged *msg)
 {
 	struct odl_domain *domain = endpoint_of(ep)->domain;
 	struct odl_segment segments[ODL_IOV_LIMIT];

@@ -12,12 +12,9 @@ func (e *endpoint) receive(c *cOp) (err error) {
 		return errInvalid
 	}
 	report := (c.flags | e.rx.implied) & fiCompletion
-	r := fabric.Receive{
-		Buffer: segments(c.buffer),
-		Cookie: fabric.Cookie{Context: uint64(c.context), Extra: uint64(c.kind | report)},
-		Tag:    uint64(c.tag),
-		Ignore: uint64(c.ignore),
-	}
+	var r fabric.Receive
+	r.Buffer, r.Tag, r.Ignore = segments(c.buffer), uint64(c.tag), uint64(c.ignore)
+	r.Cookie.Context, r.Cookie.Extra = uint64(c.context), uint64(c.kind|report)
 	if _, err := lengthOf(r.Buffer); err != nil {
 		return err
 	}

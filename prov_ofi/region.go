@@ -69,7 +69,7 @@ func rightsOf(access word) (rights fabric.Access) {
 		rights |= fabric.AllowRead
 	}
 	if access&fiRemoteWrite != 0 {
-		rights |= fabric.AllowWrite | fabric.AllowAtomic
+		rights |= fabric.AllowWrite
 	}
 	return rights
 }

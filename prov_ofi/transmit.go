@@ -4,6 +4,9 @@ import "odl/fabric"
 
 // An operation's Cookie holds the application's context, and in Extra the flags of its completion,
 // with FI_COMPLETION if success is to be reported.
+//
+// The data path fills its structures field by field. The compiler builds a literal elsewhere and
+// copies it with wide loads, which stall on the narrow stores before them.
 
 func (e *endpoint) transmit(c *cOp) error {
 	switch {
@@ -22,14 +25,10 @@ func (e *endpoint) transmit(c *cOp) error {
 	if c.unreported {
 		report = 0
 	}
-	op := fabric.Op{
-		Flags:  transmitFlags(c.kind, c.flags),
-		Peer:   peer,
-		Buffer: segments(c.buffer),
-		Cookie: fabric.Cookie{Context: uint64(c.context), Extra: uint64(c.kind | report)},
-		Tag:    uint64(c.tag),
-		Data:   uint64(c.data),
-	}
+	var op fabric.Op
+	op.Flags, op.Peer, op.Buffer = transmitFlags(c.kind, c.flags), peer, segments(c.buffer)
+	op.Cookie.Context, op.Cookie.Extra = uint64(c.context), uint64(c.kind|report)
+	op.Tag, op.Data = uint64(c.tag), uint64(c.data)
 	if report == 0 && e.counters[counted(c.kind)] == nil {
 		op.Flags |= fabric.Silent
 	}
