@@ -33,7 +33,7 @@ leaks() {
 examine() {
 	local module taint
 	for module in odl_tb5 thunderbolt_net tbsim; do
-		[[ ! -d /sys/module/$module ]] || timeout -s KILL 60 rmmod "$module" 2>&1 || echo "$module does not unload"
+		[[ ! -d /sys/module/$module ]] || timeout -s KILL $((60 * ODL_VM_PATIENCE)) rmmod "$module" 2>&1 || echo "$module does not unload"
 	done
 	# Some memory is freed only after a grace period.
 	[[ -z $(leaks) ]] || { sleep 6 && leaks | sed 's/^/leak: /'; }

@@ -26,9 +26,9 @@ pause() { read -rt "$1" -u "$never" || true; }
 
 # eventually COMMAND... retries for up to a minute.
 eventually() {
-	local deadline=$((SECONDS + 60))
+	local deadline=$((SECONDS + 60 * ODL_VM_PATIENCE))
 	until "$@"; do
-		((SECONDS < deadline)) || fail "still false after a minute: $*"
+		((SECONDS < deadline)) || fail "never became true: $*"
 		pause 0.1
 	done
 }

@@ -10,6 +10,12 @@ shift
 repo=$(cd "$(dirname "$0")/../.." && pwd)
 cache=$(realpath -m "${ODL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/odl}")
 export ODL_CACHE=$cache
+[[ $name == kasan ]] && : "${ODL_VM_PATIENCE:=3}"
+export ODL_VM_PATIENCE=${ODL_VM_PATIENCE:-1}
+if [[ ! $ODL_VM_PATIENCE =~ ^[1-9][0-9]?$ ]]; then
+	echo "run.sh: ODL_VM_PATIENCE multiplies the time limits, and takes a number from 1 to 99" >&2
+	exit 2
+fi
 
 scenarios=()
 for argument; do
@@ -40,12 +46,11 @@ trap 'rm -rf "$share"' EXIT
 log=$repo/build/vm/$name/console.log
 
 # The guest gets copies, so that a scenario can be edited while it runs.
-limit=300
+limit=$((120 * ODL_VM_PATIENCE))
 for scenario in "${scenarios[@]}"; do
 	seconds=$(sed -n 's/^# timeout: *\([0-9]\+\)$/\1/p' "$scenario")
-	seconds=${seconds:-300}
-	[[ $name == kasan ]] && seconds=$((seconds * 3))
-	limit=$((limit + seconds + 60))
+	seconds=$((${seconds:-300} * ODL_VM_PATIENCE))
+	limit=$((limit + seconds + 60 * ODL_VM_PATIENCE))
 	cp "$scenario" "$share/"
 	echo "$seconds ${scenario##*/}" >>"$share/plan"
 done
@@ -65,11 +70,11 @@ fi
 
 # The bounce buffer makes a missing dma_sync call corrupt data. Allocation sites are kept for the leak check.
 options="console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check tsc=reliable cryptomgr.notests"
-options+=" swiotlb=131072,force log_buf_len=4M"
-memory=2048
+options+=" swiotlb=65536,force log_buf_len=4M"
+memory=1280
 if [[ $name == kasan ]]; then
 	options+=" kasan_multi_shot"
-	memory=3072
+	memory=2048
 else
 	options+=" slub_debug=FZP;FZPU,kmalloc-* page_poison=1 kfence.sample_interval=100"
 fi
