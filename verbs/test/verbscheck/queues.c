@@ -268,6 +268,7 @@ CASE(completion_events)
 	/* Nobody polls from here on. */
 	EQUAL(ibv_req_notify_cq(a.cq, false) | post(&a, request(&a, IBV_WR_RDMA_WRITE, NULL)), 0);
 	take_cq_event(&a);
+	COMPLETES(&a, IBV_WC_SUCCESS);
 
 	/* An event that was never read goes with its queue. */
 	EQUAL(ibv_req_notify_cq(b.cq, false), 0);
