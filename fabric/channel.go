@@ -71,6 +71,8 @@ type Channel struct {
 	// since refusedAt, for the reason in its pending.
 	waiting            bool
 	refusedAt, retryAt time.Duration
+	// doom, unless OK, is how the first work ends at retryAt: its peer has closed.
+	doom Status
 }
 
 // OpenChannel opens a channel. It takes receives at once, and messages after Connect.
@@ -176,7 +178,9 @@ func (c *Channel) Post(op *Op) error {
 		if !w.usable() {
 			w.status = ErrLocalAccess
 		}
-		c.flow.queue.push(w)
+		if c.flow.queue.push(w); c.doom != OK {
+			break
+		}
 		if status := c.peer.reach(); status != OK {
 			c.peerDown(status, false)
 		} else {
@@ -285,12 +289,15 @@ func (c *Channel) pauseOver() bool {
 		c.endpoint.schedule(c.retryAt)
 		return false
 	}
+	if c.doom != OK {
+		c.failOldest(c.doom)
+	}
 	c.resume()
 	return true
 }
 
 func (c *Channel) resume() {
-	if c.waiting {
+	if c.waiting && c.doom == OK {
 		c.waiting = false
 		c.peer.activate(&c.flow)
 	}
@@ -299,19 +306,36 @@ func (c *Channel) resume() {
 // peerDown fails the channel, unless it is idle and the peer only closed or never answered.
 func (c *Channel) peerDown(status Status, wasEstablished bool) {
 	c.flow.isReady, c.flow.restart, c.sink.owes = false, true, false
+	e, busy, gentle := c.endpoint, c.flow.await.head != nil || c.flow.queue.head != nil, !wasEstablished || status == ErrPeerClosed
+	switch {
+	case c.doom != OK:
+	case busy && gentle && c.policy.ReadyWait > 0:
+		// A card learns this only when its retries run out. Programs such as ibv_srq_pingpong send
+		// past their peer's end, and count on finishing before the error comes.
+		c.sink.abandon()
+		c.doom, c.waiting, c.retryAt = status, true, e.readClock()+c.policy.ReadyWait
+		e.schedule(c.retryAt)
+		if !slices.Contains(e.paused, c) {
+			e.paused = append(e.paused, c)
+		}
+	case busy:
+		c.failOldest(status)
+	case c.ready && !gentle:
+		c.failWithEvent(status)
+	default:
+		c.sink.abandon()
+	}
+}
+
+func (c *Channel) failOldest(status Status) {
 	w := c.flow.await.pop()
 	if w == nil {
 		w = c.flow.queue.pop()
 	}
-	switch {
-	case w != nil:
-		w.note(status)
-		c.failed.Store(true)
-		c.end(w, w.status)
-		c.flush()
-	case c.ready && (c.sink.work != nil || wasEstablished && status != ErrPeerClosed):
-		c.failWithEvent(status)
-	}
+	w.note(status)
+	c.failed.Store(true)
+	c.end(w, w.status)
+	c.flush()
 }
 
 func (c *Channel) failWithEvent(status Status) {
@@ -327,7 +351,7 @@ func (c *Channel) Failed() bool { return c.failed.Load() }
 // flush stops the channel, and ends its operations with ErrFlushed.
 func (c *Channel) flush() {
 	e := c.endpoint
-	c.ready, c.waiting = false, false
+	c.ready, c.waiting, c.doom = false, false, OK
 	if s := &c.sink; c.peer != nil {
 		// The peer hears the outcome of all that it has sent, and does not wait for a receive.
 		if s.settle(); s.work != nil {
@@ -394,10 +418,22 @@ func (c *Channel) reset() {
 	c.flush()
 	if c.peer != nil {
 		c.peer.deactivate(&c.flow)
+		c.withdrawAnswers()
 	}
 	c.handler, c.peer = handler, nil
 	c.failed.Store(false)
 	e.posted(0)
+}
+
+// withdrawAnswers stops the reads that the channel is still serving from touching their memory.
+func (c *Channel) withdrawAnswers() {
+	ours := func(w *work) bool { return w.role == answering && w.remoteChannel == c.remote && c.remote != 0 }
+	for w := c.peer.bulk.queue.head; w != nil; w = w.next {
+		if ours(w) {
+			w.regions = append(w.regions, nil)
+		}
+	}
+	c.peer.detach(ours)
 }
 
 // Close resets the channel and frees its number. Its memory is not touched afterwards.
