@@ -192,34 +192,21 @@ func odl_verbs_destroy_qp(c *C.struct_ibv_qp) C.int {
 }
 
 func (q *qp) destroy() {
-	q.discardWork(q.channel.Close)
+	q.channel.Close()
+	q.purgeCompletions()
 	q.c.async_events = q.async.withdraw()
 	q.hold(-1)
 	device.qps.remove(uint32(q.c.ibv.qp_base.handle))
 }
 
-// discardWork ends the channel's work with stop, and removes its completions from their queues.
-func (q *qp) discardWork(stop func()) {
-	if q.srq != nil {
-		// A shared receive that is half filled must go back to its queue's account.
-		q.receives.discarding.Store(true)
-		q.channel.Fail()
-	}
-	stop()
-	q.receives.discarding.Store(false)
+// purgeCompletions removes those that were not polled, once the channel can add no more.
+func (q *qp) purgeCompletions() {
 	C.odl_cq_purge(q.sendCQ.c, C.uint32_t(q.number))
 	C.odl_cq_purge(q.recvCQ.c, C.uint32_t(q.number))
 }
 
 // Complete runs with the endpoint locked.
 func (q *qp) Complete(c *fabric.Completion) {
-	if q.receives.discarding.Load() {
-		if c.Event == fabric.Received || c.Event == fabric.RemoteWrite {
-			q.srq.consume()
-			shared(q.srq.retired).Add(1)
-		}
-		return
-	}
 	switch c.Event {
 	case fabric.Sent:
 		q.completeSend(c)

@@ -202,7 +202,8 @@ func (q *qp) connect(attr *C.struct_ibv_qp_attr) error {
 func (q *qp) enter(from, to, mask uint32) {
 	switch to {
 	case C.IBV_QPS_RESET:
-		q.discardWork(q.channel.Reset)
+		q.channel.Reset()
+		q.purgeCompletions()
 		q.attr = C.struct_ibv_qp_attr{}
 		q.sends.reset(&q.c.sends_retired)
 		q.receives.posted.Store(shared(q.receives.retired).Load())

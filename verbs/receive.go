@@ -20,8 +20,6 @@ type receiveQueue struct {
 	sink    interface{ Receive(*fabric.Receive) error }
 	retired *C.uint32_t
 	maxSGE  uint32
-	// discarding is set while a queue pair with shared receives is reset or destroyed.
-	discarding atomic.Bool
 
 	mu      sync.Mutex
 	depth   uint32

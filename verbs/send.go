@@ -236,11 +236,21 @@ func (s *sendQueue) setVerb(wr *C.struct_ibv_send_wr, slot *sendSlot) {
 		op.Verb, slot.opcode = fabric.Write, C.IBV_WC_RDMA_WRITE
 	case C.IBV_WR_RDMA_READ:
 		op.Verb, slot.opcode = fabric.Read, C.IBV_WC_RDMA_READ
+		if isUCXFlush(rdmaOf(wr), slot.length) {
+			op.Buffer = nil
+		}
 	default:
 		s.setAtomic(wr, slot)
 		return
 	}
 	op.Key, op.Address = uint64(rdmaOf(wr).rkey), uint64(rdmaOf(wr).remote_addr)
+}
+
+// isUCXFlush recognises how UCX 1.22 fences on any device but mlx5: it reads address 0 with
+// UCT_IB_MD_INVALID_FLUSH_RKEY, and release builds leave out the check that would stop it. An empty
+// read needs no key and gives the same guarantee, that earlier requests have taken effect.
+func isUCXFlush(remote *C.struct_odl_wr_rdma, length uint32) bool {
+	return remote.rkey == 0xff && remote.remote_addr == 0 && length == 8
 }
 
 func (s *sendQueue) setAtomic(wr *C.struct_ibv_send_wr, slot *sendSlot) {

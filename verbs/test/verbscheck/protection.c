@@ -249,7 +249,11 @@ CASE(target_destroys_qp_under_traffic)
 {
 	for (int round = 0; round < 2; round++) {
 		EQUAL(withdraw_under_traffic(IBV_WR_RDMA_WRITE, destroy_qp), IBV_WC_RETRY_EXC_ERR);
-		EQUAL(withdraw_under_traffic(IBV_WR_RDMA_READ, destroy_qp), IBV_WC_RETRY_EXC_ERR);
+
+		/* A read that is cut off halfway is refused; one that comes later finds nobody. */
+		enum ibv_wc_status read = withdraw_under_traffic(IBV_WR_RDMA_READ, destroy_qp);
+
+		CHECK(read == IBV_WC_RETRY_EXC_ERR || read == IBV_WC_REM_ACCESS_ERR);
 	}
 }
 

@@ -226,6 +226,15 @@ CASE(peer_that_finishes_goes_unnoticed)
 	COMPLETES(&side, IBV_WC_SUCCESS);
 	CHECK(stays_empty(&side) && !readable(side.context->async_fd, 0));
 	EQUAL(state_of(&side), IBV_QPS_RTS);
+
+	/* A later request fails only when its retries, of half a minute, have run out. */
+	EQUAL(post(&side, request(&side, IBV_WR_SEND, NULL)), 0);
+	CHECK(stays_empty(&side));
+	EQUAL(move_to(&side, IBV_QPS_RESET), 0);
+	side.impatient = true;
+	connect_to(&side, side.peer);
+	EQUAL(post(&side, request(&side, IBV_WR_SEND, NULL)), 0);
+	COMPLETES(&side, IBV_WC_RETRY_EXC_ERR);
 }
 
 static void deliver(struct side *a, struct side *b, unsigned int flags)
