@@ -25,10 +25,6 @@ const (
 	tick = 2 * time.Millisecond
 	// urgentTrust is how many urgent frames in a row the program must take in by itself.
 	urgentTrust = 64
-	// wakefulPolls is how many empty polls show that a program no longer sleeps after Idle.
-	wakefulPolls = 16
-	// maxPatience is how many empty polls, some tens of microseconds, come before a yield.
-	maxPatience = 256
 )
 
 type backstop struct {
@@ -36,8 +32,6 @@ type backstop struct {
 	stopped chan struct{}
 	// polled is set by each poll, and cleared by the tick.
 	polled atomic.Bool
-	// impatience shortens the spin before a yield, while yields find other threads waiting.
-	impatience atomic.Uint32
 
 	armed ring.Wake
 	// wakeAt is the time that the poller's timer is set to.
@@ -46,7 +40,6 @@ type backstop struct {
 	sleepy bool
 	// urgentFrames counts them. watchUrgent is the count at which the thread stops watching, or 0.
 	urgentFrames, watchUrgent uint64
-	emptyPolls                uint32
 }
 
 func (e *Endpoint) startBackstop(poller *link.Poller) {
@@ -66,6 +59,8 @@ func (e *Endpoint) stopBackstop() {
 func (e *Endpoint) standBy() {
 	defer close(e.stopped)
 	runtime.LockOSThread()
+	// Go's threads have a long timer slack: see shim/core.c.
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(tick/16), 0, 0, 0)
 	shortenSlice()
 	for timeout := link.Never; ; {
 		woken := e.poller.Wait(timeout)
@@ -209,28 +204,5 @@ func (e *Endpoint) Idle() {
 	e.sleepy, e.emptyPolls, e.armed = true, 0, ring.WakeAlways
 	if e.pass(); !e.fallAsleep() {
 		e.wakeBy(0)
-	}
-}
-
-func (e *Endpoint) shouldYield(moved bool) bool {
-	if moved {
-		e.emptyPolls = 0
-		return false
-	}
-	if e.emptyPolls++; e.emptyPolls > wakefulPolls {
-		e.sleepy = false
-	}
-	return e.emptyPolls > maxPatience>>e.impatience.Load()
-}
-
-// yield offers the core to another rank. A yield that nobody takes returns within a microsecond.
-func (e *Endpoint) yield() {
-	const taken, maxImpatience = 5 * time.Microsecond, 7
-	start := link.Now()
-	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	if level := e.impatience.Load(); link.Now()-start > taken {
-		e.impatience.Store(min(level+2, maxImpatience))
-	} else if level > 0 {
-		e.impatience.Store(level - 1)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"odl/fabric/internal/link"
 	"odl/fabric/internal/match"
@@ -84,17 +85,20 @@ type Endpoint struct {
 	domain  *Domain
 	stats   [link.Kinds]LinkStats
 	backstop
+	spinner
 }
 
 func newEndpoint(config Config, address Address, world surroundings) *Endpoint {
 	if !config.Public {
 		address.Secret = world.random() | 1
 	}
-	return &Endpoint{
+	e := &Endpoint{
 		surroundings: world, handler: config.Handler, domain: config.Domain, address: address,
 		station: address.station(), deadline: link.Never, rounds: uint32(world.random()),
 		byEpoch: map[uint32]*Peer{}, peers: map[peerKey]*Peer{},
 	}
+	e.patience.Store(int64(alonePatience))
+	return e
 }
 
 // Open opens an endpoint.
@@ -143,6 +147,15 @@ func openOn(host HostID, s settings.Settings, config Config) (*Endpoint, error) 
 // Address returns what peers need to reach the endpoint.
 func (e *Endpoint) Address() Address { return e.address }
 
+// describeCompletion starts e.completion for a work. A literal would be built aside and copied.
+func (e *Endpoint) describeCompletion(event Event, w *work) *Completion {
+	c := &e.completion
+	*c = Completion{}
+	c.Event, c.Verb, c.Status, c.Flags, c.Peer = event, w.verb, w.status, w.flags, w.peer
+	c.Cookie, c.Tag, c.Data = w.cookie, w.tag, w.data
+	return c
+}
+
 // report hands e.completion to a handler.
 func (e *Endpoint) report(handler Handler) {
 	e.completions++
@@ -167,7 +180,8 @@ func (e *Endpoint) Close() {
 		if moved {
 			pause = 0
 		} else {
-			time.Sleep(pause)
+			// Not time.Sleep, whose threads have a long timer slack.
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(pause)}, nil)
 		}
 		e.mu.Lock()
 	}

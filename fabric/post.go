@@ -159,10 +159,7 @@ func (e *Endpoint) reportSent(w *work) {
 		length = w.room
 	case Send, Write:
 	}
-	e.completion = Completion{
-		Event: Sent, Verb: w.verb, Status: w.status, Flags: w.flags, Peer: w.peer, Cookie: w.cookie,
-		Length: length, Tag: w.tag, Data: w.data,
-	}
+	e.describeCompletion(Sent, w).Length = length
 	e.report(e.handlerOf(w))
 }
 

@@ -21,11 +21,14 @@ func (e *Endpoint) Progress() bool {
 	}
 	before := e.completions
 	moved := e.poll()
+	if e.completions == before {
+		moved = e.linger(moved)
+	}
 	e.leave(e.completions == before)
-	completed, yield := e.completions != before, e.shouldYield(moved)
+	completed, yield, peers := e.completions != before, e.shouldYield(moved), len(e.connected)
 	e.mu.Unlock()
 	if yield {
-		e.yield()
+		e.yield(peers)
 	}
 	return completed
 }

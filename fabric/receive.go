@@ -144,11 +144,8 @@ func (e *Endpoint) finishReceive(w *work) {
 	if w.length > capacity {
 		w.note(ErrTruncated)
 	}
-	c := &e.completion
-	*c = Completion{
-		Event: Received, Status: w.status, Flags: w.flags, Peer: w.peer, Cookie: w.cookie, Tag: w.tag, Data: w.data,
-		SourceChannel: uint32(w.remoteChannel),
-	}
+	c := e.describeCompletion(Received, w)
+	c.SourceChannel = uint32(w.remoteChannel)
 	if w.status == OK || w.status == ErrTruncated {
 		c.Length = min(w.length, capacity)
 		c.Overflow = w.length - c.Length

@@ -250,9 +250,9 @@ func (p *Peer) emitPayload(slot []byte, kind, last wire.Kind, bodySize int, w *w
 
 // push puts the header on a frame, with our latest acknowledgement, and hands it to the rail.
 func (p *Peer) push(frame []byte, kind wire.Kind, seq uint32) {
-	h := wire.Header{
-		Kind: kind, Length: uint16(len(frame)), To: p.station, From: p.endpoint.station, Epoch: p.remoteEpoch, Seq: seq,
-	}
+	// Field by field: Go builds a literal aside and copies it, with loads that stall on its stores.
+	var h wire.Header
+	h.Kind, h.Length, h.To, h.From, h.Epoch, h.Seq = kind, uint16(len(frame)), p.station, p.endpoint.station, p.remoteEpoch, seq
 	h.Ack, h.Sack = p.receiver.Ack()
 	h.Put(frame)
 	p.route.Rails[p.rail].Push(frame, p.endpoint.now)

@@ -8,6 +8,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+
+/*
+ * While a thread keeps calling into Go, the runtime's monitor wakes every 20 us. On a rank that is
+ * bound to one core, that more than doubles the latency. No setting slows the monitor, but it
+ * inherits the timer slack of the thread that loads the runtime.
+ */
+#define MONITOR_SLACK_NS 4000000UL
 
 static void *core;
 static char self[PATH_MAX];
@@ -25,13 +33,16 @@ static void load(void)
 {
 	char path[PATH_MAX + 32];
 	sigset_t all, old;
+	unsigned long slack = prctl(PR_GET_TIMERSLACK);
 
 	snprintf(path, sizeof(path), "%s/" ODL_CORE_DIR "/libodl_tb5.so", dirname(self));
 
 	/* Go's threads inherit this mask, so the host's signals stay on the host's threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
+	prctl(PR_SET_TIMERSLACK, MONITOR_SLACK_NS);
 	core = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+	prctl(PR_SET_TIMERSLACK, slack);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (!core)
 		fprintf(stderr, "odl: cannot load the core: %s\n", dlerror());

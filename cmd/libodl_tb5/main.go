@@ -13,7 +13,7 @@ import (
 
 // minProcs keeps application threads from waiting for a P. A thread holds its P for a while after
 // it returns to C, and a rank bound to one core would otherwise have only one.
-const minProcs = 16
+const minProcs = 64
 
 func init() {
 	runtime.GOMAXPROCS(max(minProcs, runtime.NumCPU()+1))

@@ -46,7 +46,7 @@ func (f *Eager) Parse(b []byte) ([]byte, bool) {
 	if len(b) < EagerSize {
 		return nil, false
 	}
-	*f = Eager{Flags(b[0]), le.Uint32(b[4:]), le.Uint64(b[8:]), le.Uint64(b[16:])}
+	f.Flags, f.Length, f.Tag, f.Data = Flags(b[0]), le.Uint32(b[4:]), le.Uint64(b[8:]), le.Uint64(b[16:])
 	return b[EagerSize:], len(b)-EagerSize <= int(f.Length)
 }
 
@@ -116,7 +116,7 @@ func (f *Data) Parse(b []byte) ([]byte, bool) {
 	if len(b) < DataSize {
 		return nil, false
 	}
-	*f = Data{b[0], word(b, 1), word(b, 2), word(b, 3)}
+	f.Status, f.Sink, f.Offset, f.Written = b[0], word(b, 1), word(b, 2), word(b, 3)
 	return b[DataSize:], true
 }
 

@@ -1,0 +1,89 @@
+package fabric
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+)
+
+// A rank that waits should give its core to a rank that shares it, at once. But a program that only
+// computes keeps the core for a whole time slice, and yielding to that at each wait would leave us
+// one message a slice. So how long a yield takes decides how long we spin before the next.
+const (
+	// spinPolls is how many empty polls show that the program is spinning.
+	spinPolls = 16
+	// A yield that nobody takes is back within takenYield. A rank that also waits hands the core
+	// back within maxPatience; slicedYield is longer than that, and shorter than a time slice.
+	takenYield    = 5 * time.Microsecond
+	alonePatience = 50 * time.Microsecond
+	maxPatience   = time.Millisecond
+	slicedYield   = maxPatience + 200*time.Microsecond
+)
+
+type spinner struct {
+	emptyPolls uint32
+	spinStart  time.Duration
+	patience   atomic.Int64
+	// sentBefore is the count of frames sent at the last linger that was in vain.
+	sentBefore uint64
+}
+
+// linger goes on polling for a moment if frames have moved lately, since an answer is then likely.
+// A caller that finds nothing does other things before it polls again, and in MPICH that includes
+// a system call which takes longer than a round trip.
+func (e *Endpoint) linger(moved bool) bool {
+	const quiet, limit = 10 * time.Microsecond, 40 * time.Microsecond
+	sent := e.stats[link.Shm].TxFrames + e.stats[link.Sim].TxFrames + e.stats[link.TB].TxFrames
+	if !moved && sent == e.sentBefore {
+		return false
+	}
+	if time.Duration(e.patience.Load()) < quiet {
+		// The core seems to be shared. Unless yields keep saying so, that is soon forgotten.
+		e.patience.Add(int64(quiet / 100))
+		e.sentBefore = sent
+		return moved
+	}
+	start, before := e.readClock(), e.completions
+	for last := start; e.now-last < quiet && e.now-start < limit; e.readClock() {
+		if e.pass() {
+			if moved, last = true, e.now; e.completions != before {
+				return true
+			}
+		}
+	}
+	e.sentBefore = sent
+	return moved
+}
+
+func (e *Endpoint) shouldYield(moved bool) bool {
+	if moved {
+		e.emptyPolls = 0
+		return false
+	}
+	if e.emptyPolls++; e.emptyPolls%spinPolls != 0 {
+		return false
+	}
+	if e.readClock(); e.emptyPolls == spinPolls {
+		e.spinStart, e.sleepy = e.now, false
+	}
+	return e.now-e.spinStart >= time.Duration(e.patience.Load())
+}
+
+// yield offers the core. Each of the peers may take a turn on it before we get it back.
+func (e *Endpoint) yield(peers int) {
+	start := link.Now()
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	patience := time.Duration(e.patience.Load())
+	switch took := link.Now() - start; {
+	case took > slicedYield*time.Duration(max(peers, 1)):
+		patience = min(2*patience+alonePatience, maxPatience)
+	case took > takenYield:
+		patience /= 2
+	case patience < alonePatience:
+		patience += time.Microsecond
+	}
+	e.patience.Store(int64(patience))
+}
