@@ -1,0 +1,51 @@
+package traffic
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func host(counters string) fstest.MapFS {
+	root := fstest.MapFS{}
+	for _, setting := range strings.Fields(`state=up reason=none loopback=0 host=1 peer_host=2 uuid=a peer_uuid=b
+		peer_name=right peer_vendor=Linux version=1 peer_version=1 lane_gbps=20 lanes=2 rails=1 ports=3 ` + counters) {
+		name, value, _ := strings.Cut(setting, "=")
+		root["sys/class/odl_tb5/odl_tb5_0/"+name] = &fstest.MapFile{Data: []byte(value + "\n")}
+	}
+	return root
+}
+
+func TestRates(t *testing.T) {
+	earlier, err := Take(host("statistics/tx_bytes=1000000000 statistics/rx_bytes=9000000000 statistics/rx_lost=1"))
+	require.NoError(t, err)
+	later, err := Take(host("statistics/tx_bytes=3000000000 statistics/rx_bytes=500000000 statistics/rx_lost=3 statistics/rx_dropped=4"))
+	require.NoError(t, err)
+	later.Time = earlier.Time.Add(2 * time.Second)
+	later.Since(earlier)
+	assert.Equal(t, &Rates{TxGbps: 8, RxGbps: 2, Drops: 3}, later.Sources[0].Rates, "rx_bytes was reset")
+}
+
+func TestDeviceMetrics(t *testing.T) {
+	response := httptest.NewRecorder()
+	Handler(host("statistics/rx_crc_errors=7")).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	assert.Contains(t, response.Body.String(), `odl_device_rx_crc_errors_total{device="odl_tb5_0",link="tb"} 7`)
+	assert.Contains(t, response.Body.String(), `odl_device_speed_bits_per_second{device="odl_tb5_0",link="tb"} 4e+10`)
+}
+
+func TestListenAddress(t *testing.T) {
+	for text, want := range map[string]string{
+		"9477": "127.0.0.1:9477", " :9477": "127.0.0.1:9477", "0.0.0.0:1": "0.0.0.0:1", "[::1]:2": "[::1]:2",
+		"": "", "localhost": "", "70000": "",
+	} {
+		got, err := ListenAddress(text)
+		assert.Equal(t, want, got)
+		assert.Equal(t, want == "", err != nil, text)
+	}
+}
