@@ -16,7 +16,7 @@ mkdir -p "$dist"
 # pack NAME FORMAT DIRECTORY packs DIRECTORY/root.
 pack() { (cd "$3" && "$nfpm" package --config "$here/$1.yaml" --packager "$2" --target "$dist"); }
 
-ODL_GLIBC=$(find build/bin build/lib -type f -perm -u+x -exec objdump -p {} + | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -n 1)
+ODL_GLIBC=$(find build/bin build/lib -type f \( -name '*.so' -o -perm -u+x \) -exec objdump -p {} + | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -n 1)
 export ODL_GLIBC
 
 declare -A system_libdir=([deb]=/usr/lib/$(uname -m)-linux-gnu [rpm]=/usr/lib64)

@@ -43,7 +43,7 @@ func wrapOpenMPI(t *testing.T, line string) string {
 func TestDoctorRunsAJobWithEachMPI(t *testing.T) {
 	for env, name := range map[string]string{"mpich": "MPICH 5", "openmpi5": "Open MPI 5"} {
 		t.Run(env, func(t *testing.T) {
-			f := examine(t, "mpi", testrun.Conda(t, env)+"/bin:/usr/bin", nil)
+			f := examine(t, "mpi", testrun.Conda(t, env)+"/bin", nil)
 			assert.Equal(t, doctor.OK, f.Verdict, f)
 			assert.Contains(t, f.Detail, name)
 		})

@@ -128,7 +128,7 @@ func TestDiagnoses(t *testing.T) {
 		{remove: []string{"dev"}, step: "permissions", says: "is missing"},
 
 		{remove: []string{"opt/odl/lib/libibverbs"}, step: "rdma-core", verdict: Warning, says: "loads plugins of ABI"},
-		{remove: []string{"etc"}, step: "rdma-core", verdict: Warning, says: "driver /opt/odl/lib/libibverbs/libodl_tb5"},
+		{remove: []string{"etc"}, step: "rdma-core", verdict: Warning, says: "RDMAV_DRIVERS=/opt/odl/lib/libibverbs/libodl_tb5"},
 		{remove: []string{systemLib + "libibverbs/"}, step: "rdma-core", verdict: Warning, says: "will list no cable"},
 		{add: files{systemLib + "libibverbs.so.1": "text"}, step: "rdma-core", verdict: Warning, says: "not rdma-core's"},
 

@@ -73,6 +73,11 @@ func (h *Host) checkVerbs() Finding {
 		return found(Warning, "%s loads plugins of ABI %s, and this release of odl has none", library, abi).
 			fix("upgrade odl; %s", preload)
 	}
+	for _, name := range filepath.SplitList(os.Getenv("RDMAV_DRIVERS")) {
+		if h.sameFile(name+suffix, plugin+suffix) {
+			return found(OK, "ABI %s; RDMAV_DRIVERS names the plugin", abi)
+		}
+	}
 	for _, config := range h.glob(verbsConfigDir + "/*") {
 		for line := range strings.Lines(h.text(config)) {
 			name, _ := strings.CutPrefix(strings.TrimSpace(line), "driver ")
@@ -85,7 +90,7 @@ func (h *Host) checkVerbs() Finding {
 		}
 	}
 	return found(Warning, "no file in %s names this installation's plugin, so ibv_devinfo will list no cable", verbsConfigDir).
-		fix("run `echo %s | sudo tee %s/odl_tb5.driver`; %s", shellescape.Quote("driver "+plugin), verbsConfigDir, preload)
+		fix("install odl as root, or run `export RDMAV_DRIVERS=%s`; %s", shellescape.Quote(plugin), preload)
 }
 
 func (h *Host) checkLibfabric() Finding {
