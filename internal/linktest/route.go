@@ -51,6 +51,9 @@ func FindRoute(root fs.FS, index int) (Route, error) {
 		}
 	}
 	cables, err := fabric.Cables()
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+		return Route{}, fmt.Errorf("%w: %w", err, ErrNoCable)
+	}
 	if err != nil {
 		return Route{}, err
 	}

@@ -33,32 +33,48 @@ func PlotFormat(name string) (string, error) {
 	return format, nil
 }
 
-// panel is one chart of a figure against message size.
+var percentiles = []string{"min", "median", "p90", "p99", "p99.9", "max"}
+
+// panel is one chart of a figure, against the logarithm of message size or against percentiles.
 type panel struct {
-	title, unit string
-	logarithmic bool
-	names       []string
-	lines       map[string]plotter.XYs
+	title, unit               string
+	logarithmic, byPercentile bool
+	names                     []string
+	lines                     map[string]plotter.XYs
 }
 
-func (p *panel) add(name string, size int, value float64) {
+func (p *panel) add(name string, x, y float64) {
 	if p.lines[name] == nil {
 		p.names = append(p.names, name)
 	}
-	p.lines[name] = append(p.lines[name], plotter.XY{X: math.Log2(float64(size)), Y: value})
+	p.lines[name] = append(p.lines[name], plotter.XY{X: x, Y: y})
 }
 
-// Plot draws throughput and round-trip time against message size. There must be a result.
+// Plot draws throughput and round-trip time against message size. Round trips of one size alone
+// are drawn by percentile. There must be a result.
 func Plot(to io.Writer, format string, results []linktest.Result) error {
 	speed := &panel{title: "Throughput at the receiver", unit: "Gb/s", lines: map[string]plotter.XYs{}}
 	delay := &panel{title: "Round-trip time", unit: "microseconds", logarithmic: true, lines: map[string]plotter.XYs{}}
+	pinged := map[int]bool{}
 	for _, r := range results {
-		if r.RoundTrip == nil {
-			speed.add(fmt.Sprintf("%s %s (%s)", r.Test, r.Direction, r.Link), r.Size, r.Gbps)
-			continue
+		if r.RoundTrip != nil {
+			pinged[r.Size] = true
 		}
-		delay.add(fmt.Sprintf("%s median (%s)", r.Test, r.Link), r.Size, r.RoundTrip.P50)
-		delay.add(fmt.Sprintf("%s p99 (%s)", r.Test, r.Link), r.Size, r.RoundTrip.P99)
+	}
+	delay.byPercentile = len(pinged) == 1
+	for _, r := range results {
+		x, trip := math.Log2(float64(r.Size)), r.RoundTrip
+		switch {
+		case trip == nil:
+			speed.add(fmt.Sprintf("%s %s (%s)", r.Test, r.Direction, r.Link), x, r.Gbps)
+		case delay.byPercentile:
+			for i, micros := range []float64{trip.Min, trip.P50, trip.P90, trip.P99, trip.P999, trip.Max} {
+				delay.add(fmt.Sprintf("%s %s (%s)", r.Test, linktest.FormatSize(r.Size), r.Link), float64(i), micros)
+			}
+		default:
+			delay.add(fmt.Sprintf("%s median (%s)", r.Test, r.Link), x, trip.P50)
+			delay.add(fmt.Sprintf("%s p99 (%s)", r.Test, r.Link), x, trip.P99)
+		}
 	}
 	panels := slices.DeleteFunc([]*panel{speed, delay}, func(p *panel) bool { return p.names == nil })
 	canvas, err := draw.NewFormattedCanvas(panelWidth, vg.Length(len(panels))*panelHeight, format)
@@ -93,8 +109,12 @@ func (p *panel) chart() (*plot.Plot, error) {
 	}
 	chart.X.Min, chart.X.Max = math.Floor(chart.X.Min)-0.5, math.Ceil(chart.X.Max)+0.5
 	chart.X.Tick.Marker = plot.TickerFunc(sizeTicks)
+	if p.byPercentile {
+		chart.X.Label.Text = "percentile"
+		chart.NominalX(percentiles...)
+	}
 	// The lines stay below the legend.
-	headroom := 1.1 + 0.12*float64(len(p.names))
+	headroom := 1.05 + 0.07*float64(len(p.names))
 	if p.logarithmic {
 		chart.Y.Scale, chart.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
 		chart.Y.Min = math.Pow(10, math.Floor(math.Log10(chart.Y.Min)))
