@@ -50,7 +50,7 @@ type family struct {
 var families = []family{
 	{
 		"Open MPI", regexp.MustCompile(`\((?:Open MPI|OpenRTE)\) (\S+)`), []string{"libmpi.so.40"},
-		[]string{"--allow-run-as-root", "--oversubscribe", "--host", "localhost:2", "--mca", "oob_tcp_if_include", "lo"},
+		[]string{"--allow-run-as-root", "--oversubscribe", "--host", "localhost:2"},
 	},
 	{
 		"MPICH", regexp.MustCompile(`HYDRA build details:\s+Version:\s+(\S+)`), []string{"libmpi.so.12", "libmpich.so.12"},
@@ -133,7 +133,9 @@ func (h *Host) runJob(ctx context.Context, via launch.Via, log string, job []str
 		return err
 	}
 	defer os.RemoveAll(stats)
-	plan, err := launch.NewPlan(via, h.libDir, append(os.Environ(), "ODL_LINK=sim", "ODL_LOG=debug", "ODL_STATS="+stats))
+	// Open MPI 5 ignores the last setting here, but would refuse it as an option.
+	plan, err := launch.NewPlan(via, h.libDir, append(os.Environ(),
+		"ODL_LINK=sim", "ODL_LOG=debug", "ODL_STATS="+stats, "OMPI_MCA_oob_tcp_if_include=lo"))
 	if err != nil {
 		return err
 	}
