@@ -197,6 +197,6 @@ func tailor(info, hints *fiInfo) {
 	}
 	d.data_progress = cmp.Or(asked.data_progress, d.data_progress)
 	d.control_progress = cmp.Or(asked.control_progress, d.control_progress)
-	d.av_type = cmp.Or(asked.av_type, d.av_type)
+	d.av_type = asked.av_type // FI_AV_UNSPEC in an answer means that both are offered
 	d.mr_mode = cmp.Or(asked.mr_mode&(fiMRBasic|fiMRScalable), asked.mr_mode&preferredMRMode)
 }
