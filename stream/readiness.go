@@ -72,7 +72,7 @@ func (d *device) publish() {
 		if s := &d.streams[id]; s.open && id != doubleStream {
 			readable = readable || s.readable() || s.posted > 0 && s.finished == s.posted
 		}
-		if to := &d.destinations[id]; to.refused {
+		if to := &d.destinations[id]; to.refused != nil {
 			refused = true
 			relieved = relieved || to.gone != 0 || d.hasRoom(uint8(id))
 		}

@@ -20,8 +20,8 @@ type destination struct {
 	open   bool
 	// gone says why the holder left. Sends fail with it until a new peer comes.
 	gone unix.Errno
-	// refused is set from an EAGAIN until the next send.
-	refused   bool
+	// refused is the stream that got EAGAIN, until it closes or a send succeeds.
+	refused   *stream
 	early     queue[*outgoing]
 	earlyCost int
 }
@@ -42,7 +42,7 @@ func (d *device) send(s *stream, dst uint8, data []byte) unix.Errno {
 	canceled := func() bool { return s.opening != opening || d.closing }
 	ready := func() bool { return canceled() || to.gone != 0 || d.hasRoom(dst) }
 	if d.progress(); !ready() && d.ready.nonblocking() {
-		to.refused = true
+		to.refused = s
 		return unix.EAGAIN
 	}
 	switch errno := d.wait(&d.gates[dst], 0, ready); {
@@ -51,7 +51,7 @@ func (d *device) send(s *stream, dst uint8, data []byte) unix.Errno {
 	case canceled():
 		return unix.ECANCELED
 	}
-	if to.refused = false; to.gone != 0 {
+	if to.refused = nil; to.gone != 0 {
 		return to.gone
 	}
 

@@ -68,6 +68,11 @@ func (d *device) closeStream(s *stream) {
 			d.finish(r, unix.ECANCELED)
 		}
 	}
+	for i := range d.destinations {
+		if to := &d.destinations[i]; to.refused == s {
+			to.refused = nil
+		}
+	}
 	d.tellAll(record{kind: closed, stream: s.id})
 	d.cable.unreserve(s.id)
 	d.wakeAll()
