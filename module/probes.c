@@ -23,5 +23,7 @@ static void __maybe_unused probe(void *p)
 	*(int *)p = TB_LINK_WIDTH_ASYM_TX;
 #elif defined(PROBE_SERVICE_PROBE_ID)
 	((struct tb_service_driver *)p)->probe(p, p);
+#else
+	tb_ring_start(p);
 #endif
 }

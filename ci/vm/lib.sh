@@ -92,6 +92,13 @@ on() {
 # counter DEVICE NAME prints one of the module's counters.
 counter() { echo "$(<"$CLASS/odl_tb5_$1/statistics/$2")"; }
 
+# device_has DEVICE FILE VALUE is true when one of the module's sysfs files reads so.
+device_has() { [[ -e $CLASS/odl_tb5_$1/$2 && $(<"$CLASS/odl_tb5_$1/$2") == "$3" ]]; }
+
+# reports DEVICE STATE REASON waits until the device does.
+reports() { eventually in_state "$@"; }
+in_state() { device_has "$1" state "$2" && device_has "$1" reason "$3"; }
+
 # cable_counter CABLE NAME prints one of tbsim's.
 cable_counter() { echo "$(<"$TBSIM/cable$1/$2")"; }
 

@@ -1,8 +1,5 @@
 # shellcheck shell=bash
 # The module takes the rings that it should, and names what keeps a cable down.
-has() { [[ -e $CLASS/odl_tb5_$1/$2 && $(<"$CLASS/odl_tb5_$1/$2") == "$3" ]]; }
-has_state() { has "$1" state "$2" && has "$1" reason "$3"; }
-reports() { eventually has_state "$@"; }
 unload() { rmmod odl_tb5 tbsim; }
 
 load_tbsim
@@ -19,7 +16,7 @@ unload
 
 # With two ring pairs, the second is thunderbolt-net's unless it is asked for.
 start_cables ring_pairs=2
-has 0 rails 1 || fail "no ring pair was left"
+device_has 0 rails 1 || fail "no ring pair was left"
 rmmod odl_tb5
 load_odl host_per_controller=1 spare_ring=0 e2e=1 protocol=1
 wait_up 2

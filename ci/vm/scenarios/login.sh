@@ -12,12 +12,14 @@ outlives() {
 	exec {client}< <(build/test/portcheck replug "$a" "$b")
 	read -r line <&"$client"
 	$1
-	read -r line <&"$client" && [[ $line == down ]] || fail "the ports did not see: $1"
+	read -r line <&"$client"
+	[[ $line == down ]] || fail "the ports did not see: $1"
 	has_reason() { [[ " $* " == *" $(<"$CLASS/odl_tb5_$a/reason") "* ]]; }
 	eventually has_reason "${@:3}"
 	ib_state "1: DOWN"
 	$2
-	read -r line <&"$client" && [[ $line == "ok: replug" ]] || fail "the ports did not survive: $1"
+	read -r line <&"$client"
+	[[ $line == "ok: replug" ]] || fail "the ports did not survive: $1"
 	exec {client}<&-
 	wait_up 2
 	ib_state "4: ACTIVE"
