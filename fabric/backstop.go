@@ -25,6 +25,8 @@ const (
 	tick = 2 * time.Millisecond
 	// urgentTrust is how many urgent frames in a row the program must take in by itself.
 	urgentTrust = 64
+	// wakefulPolls is how many polls show that a program no longer sleeps after Idle.
+	wakefulPolls = 32
 )
 
 type backstop struct {
@@ -36,8 +38,8 @@ type backstop struct {
 	armed ring.Wake
 	// wakeAt is the time that the poller's timer is set to.
 	wakeAt time.Duration
-	// sleepy says that the program has called Idle, and not gone back to spinning.
-	sleepy bool
+	// sleepy counts down the polls since the program called Idle.
+	sleepy int
 	// urgentFrames counts them. watchUrgent is the count at which the thread stops watching, or 0.
 	urgentFrames, watchUrgent uint64
 }
@@ -89,7 +91,7 @@ func shortenSlice() {
 
 // takeTurn does the thread's work, and returns how long it may sleep.
 func (e *Endpoint) takeTurn() time.Duration {
-	if e.sleepy || !e.polled.Load() {
+	if e.sleepy > 0 || !e.polled.Load() {
 		e.armed = ring.WakeAlways
 		if e.passInBackground() || !e.fallAsleep() {
 			return 0
@@ -164,6 +166,7 @@ func (e *Endpoint) poll() (moved bool) {
 	if !e.polled.Load() {
 		e.polled.Store(true)
 	}
+	e.sleepy = max(e.sleepy-1, 0)
 	return e.pass()
 }
 
@@ -201,7 +204,7 @@ func (e *Endpoint) Idle() {
 	if e.closed {
 		return
 	}
-	e.sleepy, e.emptyPolls, e.armed = true, 0, ring.WakeAlways
+	e.sleepy, e.armed = wakefulPolls, ring.WakeAlways
 	if e.pass(); !e.fallAsleep() {
 		e.wakeBy(0)
 	}

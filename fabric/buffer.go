@@ -40,7 +40,7 @@ func (s segments) appendRange(list segments, offset, length uint64) segments {
 func (s segments) gather(dst []byte, offset uint64) {
 	for _, piece := range s {
 		if offset < uint64(len(piece)) {
-			if dst = dst[copyOut(dst, piece[offset:]):]; len(dst) == 0 {
+			if dst = dst[copy(dst, piece[offset:]):]; len(dst) == 0 {
 				return
 			}
 			offset = 0
@@ -54,7 +54,7 @@ func (s segments) gather(dst []byte, offset uint64) {
 func (s segments) scatter(src []byte, offset uint64) {
 	for _, piece := range s {
 		if offset < uint64(len(piece)) {
-			if src = src[copyIn(piece[offset:], src):]; len(src) == 0 {
+			if src = src[copy(piece[offset:], src):]; len(src) == 0 {
 				return
 			}
 			offset = 0
@@ -63,9 +63,6 @@ func (s segments) scatter(src []byte, offset uint64) {
 		}
 	}
 }
-
-func copyOut(dst, src []byte) int { return copy(dst, src) }
-func copyIn(dst, src []byte) int  { return copy(dst, src) }
 
 // scatterTailLast is scatter for the end of a write. Programs poll a write's last word to learn
 // that it has come, and copy may store in any order.

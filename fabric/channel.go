@@ -143,7 +143,8 @@ func (c *Channel) Connect(peer *Peer, remote uint32) error {
 		e.rounds += 1 << 16
 		c.flow.round, c.flow.restart = e.rounds, true
 		c.sink.peer, c.sink.skipping = peer, true
-		peer.reach()
+		// A peer that is down matters only once there is something to send.
+		_ = peer.reach()
 		e.posted(0)
 	}
 	return nil

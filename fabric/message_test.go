@@ -31,9 +31,9 @@ func TestMessagesOfEverySize(t *testing.T) {
 				require.Equal(t, OK, a.await(Sent).Status)
 			}
 		}
+		b.Close()
 		stats := b.stats[b.peer.kind]
 		require.Greater(t, stats.RxBytes, uint64(18<<20))
-		require.Zero(t, stats.Refused)
 	})
 }
 

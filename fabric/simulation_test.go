@@ -96,7 +96,7 @@ func (r *run) start(index int) {
 	a := &actor{run: r, open: map[uint64]func(*Completion){}}
 	domain, memory := NewDomain(), r.memory.take(8+longest)
 	clear(memory[:8])
-	a.Endpoint = r.world.open(uint16(1+index), Config{Handler: a, Domain: domain, Public: true})
+	a.Endpoint = r.open(uint16(1+index), Config{Handler: a, Domain: domain, Public: true})
 	_, _ = domain.Register(RegionConfig{Memory: one(memory), Access: AllowRead | AllowWrite, Key: 1})
 	a.other, _ = a.Peer(Address{Host: HostID(2 - index), Port: 1})
 	a.channel, _ = a.OpenChannel(ChannelConfig{Handler: a})

@@ -37,8 +37,8 @@ type spinner struct {
 func (e *Endpoint) linger(moved bool) bool {
 	const quiet, limit = 10 * time.Microsecond, 40 * time.Microsecond
 	sent := e.stats[link.Shm].TxFrames + e.stats[link.Sim].TxFrames + e.stats[link.TB].TxFrames
-	if !moved && sent == e.sentBefore {
-		return false
+	if !moved && sent == e.sentBefore || e.sleepy > 0 {
+		return moved
 	}
 	if time.Duration(e.patience.Load()) < quiet {
 		// The core seems to be shared. Unless yields keep saying so, that is soon forgotten.
@@ -67,7 +67,7 @@ func (e *Endpoint) shouldYield(moved bool) bool {
 		return false
 	}
 	if e.readClock(); e.emptyPolls == spinPolls {
-		e.spinStart, e.sleepy = e.now, false
+		e.spinStart = e.now
 	}
 	return e.now-e.spinStart >= time.Duration(e.patience.Load())
 }

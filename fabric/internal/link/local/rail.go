@@ -55,7 +55,9 @@ func (r *Rail) connect(p *Port, to wire.Station, kind link.Kind, gone func()) er
 	r.closers = append(r.closers, func() { _ = unix.Shutdown(socket, unix.SHUT_RDWR) }, closeSocket)
 
 	// A child that the peer forked would keep the socket open after the peer's death.
-	if process, err := unix.PidfdOpen(r.pid, 0); err == nil {
+	if process, err := unix.PidfdOpen(r.pid, 0); errors.Is(err, unix.ESRCH) {
+		return link.ErrNoPort
+	} else if err == nil {
 		closeProcess, err := p.poller.Watch(process, gone)
 		if err != nil {
 			return err
