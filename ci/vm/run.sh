@@ -71,6 +71,8 @@ fi
 # The bounce buffer makes a missing dma_sync call corrupt data. Allocation sites are kept for the leak check.
 options="console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check tsc=reliable cryptomgr.notests"
 options+=" swiotlb=65536,force log_buf_len=4M"
+# QEMU reuses translated code only at the same address, so random addresses make every program start slowly.
+options+=" norandmaps"
 memory=1280
 if [[ $name == kasan ]]; then
 	options+=" kasan_multi_shot"
