@@ -28,6 +28,7 @@ const (
 	mtuBytes    = 4096
 	compVectors = 1
 
+	noVendor    = 0xffffff // no OUI, as with the kernel's own software device
 	onlyPort    = 1
 	defaultPKey = 0xffff
 )
@@ -70,6 +71,8 @@ func odl_verbs_query_device(attr *C.struct_ibv_device_attr_ex) C.int {
 		attr.orig_attr = C.struct_ibv_device_attr{
 			node_guid:           guidOf(device.host),
 			sys_image_guid:      guidOf(device.host),
+			vendor_id:           noVendor,
+			vendor_part_id:      1,
 			max_mr_size:         math.MaxInt64,
 			page_size_cap:       ^C.uint64_t(os.Getpagesize() - 1),
 			max_qp:              maxQP,

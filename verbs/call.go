@@ -60,11 +60,11 @@ func refusal(call string, err error, fields ...zap.Field) C.int {
 	if traceLevel >= traceRefusals {
 		tracer.Info(call+" failed", append(fields, zap.Error(err))...)
 	}
-	var errno unix.Errno
-	var status fabric.Status
+	errno, isErrno := errors.AsType[unix.Errno](err)
+	status, isStatus := errors.AsType[fabric.Status](err)
 	switch {
-	case errors.As(err, &errno):
-	case !errors.As(err, &status):
+	case isErrno:
+	case !isStatus:
 		errno = unix.EIO
 	case status == fabric.ErrExhausted, status == fabric.ErrAgain:
 		errno = unix.ENOMEM

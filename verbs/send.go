@@ -81,7 +81,7 @@ func odl_verbs_post_send(post *C.struct_odl_post) {
 	defer contain(&post.error)
 	q := device.qps.get(uint32(post.handle))
 	if bad, err := q.postSends((*C.struct_ibv_send_wr)(post.wr), bool(post.all_or_none)); err != nil {
-		post.wr, post.error = unsafe.Pointer(bad), refusal("ibv_post_send", err, number("qp", q.number))
+		post.wr, post.error = unsafe.Pointer(bad), refusal("ibv_post_send", err)
 	}
 }
 

@@ -54,6 +54,14 @@ func TestPerftest(t *testing.T) {
 	}
 }
 
+// Even a few bytes for each message would bring on a collection, which starts at 4 MB.
+func TestDataPathAllocatesNothing(t *testing.T) {
+	for _, program := range []string{"ib_send_bw -r 512", "ib_read_bw"} {
+		served, said := pairtest.New(t, "").Twins(program+" -F -s 8 -n 500000", "GODEBUG=gctrace=1")
+		require.NotRegexp(t, `(?m)^gc \d+ @`, served+said, program)
+	}
+}
+
 // ucxSettings leave UCX no transport but ours.
 var ucxSettings = []string{"UCX_TLS=rc_verbs,ud_verbs", "UCX_NET_DEVICES=odl_tb5_0:1"}
 
