@@ -14,3 +14,18 @@ build/lib/libibverbs/libodl_tb5-rdmav%.so: $(wildcard verbs/plugin/*.[ch]) verbs
 
 $(VERBS_DRIVER_FILE): verbs/plugin/odl_tb5.driver
 	install -D -m 644 $< $@
+
+TEST_PROGRAMS += build/test/plugincheck build/test/future-libibverbs.so build/test/rdma-core-65
+
+build/test/plugincheck: verbs/plugin/testdata/plugincheck.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $< -libverbs
+
+build/test/future-libibverbs.so: verbs/plugin/testdata/future.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared -fPIC -o $@ $<
+
+# The test VM cannot install anything, so it finds conda-forge's rdma-core by this link.
+build/test/rdma-core-65:
+	@mkdir -p $(@D)
+	if prefix=$$(ci/conda-env.sh rdma65); then ln -sfn "$$prefix" $@; else test $$? -eq 77; fi

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Stock libibverbs finds the installed plugin, and verbs programs and MPI cross the cable through it.
+# timeout: 600
+start_cables
+a=$(devices a) b=$(devices b)
+
+# The root is read-only, so installing means mounting copies over the two directories.
+providers=$(dirname "$(compgen -G '/usr/lib/*/libibverbs/lib*-rdmav*.so' | head -n 1)")
+cp -rL "$providers" "$SCRATCH/providers"
+cp -r /etc/libibverbs.d "$SCRATCH/drivers"
+ln -sf "$REPO"/build/lib/libibverbs/*.so "$SCRATCH/providers/"
+cp build/etc/libibverbs.d/odl_tb5.driver "$SCRATCH/drivers/"
+mount --bind "$SCRATCH/providers" "$providers"
+mount --bind "$SCRATCH/drivers" /etc/libibverbs.d
+
+# shows PATTERN COMMAND... fails unless the command succeeds and prints the pattern.
+shows() {
+	local output
+	output=$("${@:2}" 2>&1) || fail "${*:2} failed: $output"
+	[[ $output =~ $1 ]] || fail "${*:2} did not print $1: $output"
+}
+
+listening() { [[ $(</proc/net/tcp) == *":$(printf %04X "$1") 00000000:0000 0A"* ]]; }
+
+# crosses BYTES COMMAND... fails unless that much went over the cable each way.
+crosses() {
+	local from_a from_b
+	from_a=$(counter "$b" rx_bytes) from_b=$(counter "$a" rx_bytes)
+	"${@:2}"
+	at_least $((from_a + $1)) counter "$b" rx_bytes
+	at_least $((from_b + $1)) counter "$a" rx_bytes
+}
+
+# pingpong DIRECTORY DEVICE_OF_B waits on completion channels, and checks the data.
+pingpong() {
+	local run=("$1/ibv_rc_pingpong" --events --chk --gid-idx 0 --size 16384 --iters 20 --port 18515)
+	on b "${run[@]}" --ib-dev "$2" >"$SCRATCH/server" &
+	eventually listening 18515
+	shows '20 iters' on a "${run[@]}" --ib-dev "odl_tb5_$a" 127.0.0.1
+	wait $!
+	[[ $(<"$SCRATCH/server") != *invalid* ]] || fail "the server got damaged data"
+}
+
+shows 'hca_id:.odl_tb5_0.*PORT_ACTIVE' env -i /usr/bin/ibv_devinfo
+on a build/test/plugincheck
+crosses $((20 * 16384)) pingpong /usr/bin "odl_tb5_$b"
+
+# rank HOST gives mpiexec's arguments for one rank.
+rank() {
+	local device
+	device=$(devices "$1")
+	echo "-n 1 -env ODL_DEVICES $device -env UCX_NET_DEVICES odl_tb5_$device:1"
+	echo build/test/mpi/mpich4/mpicheck -m 65536 -n 3 p2p
+}
+# shellcheck disable=SC2046
+UCX_TLS=rc_verbs,ud_verbs,self MPIR_CVAR_NOLOCAL=1 crosses 65536 mpiexec.mpich $(rank a) : $(rank b)
+
+# A library with an unknown table is told so, and lists nothing.
+shows 'layout that the plugin does not know' env LD_PRELOAD="$REPO/build/test/future-libibverbs.so" ibv_devices
+[[ $(LD_PRELOAD=$REPO/build/test/future-libibverbs.so ibv_devices 2>/dev/null) != *odl_tb5* ]] ||
+	fail "the device was listed despite an unknown layout"
+
+# Under the preload library, which lists the device itself, the plugin stays out.
+listed=$(LD_PRELOAD=$REPO/build/lib/libodl_tb5_verbs.so on a ibv_devices | grep -c odl_tb5)
+((listed == 1)) || fail "the preload library lists $listed devices"
+
+rdma dev set "odl_tb5_$b" name ibp0s13
+[[ -d build/test/rdma-core-65 ]] || skip "rdma-core 65 needs micromamba; all else passed"
+export RDMAV_DRIVERS=$REPO/build/lib/libibverbs/libodl_tb5
+shows 'hca_id:.ibp0s13.*PORT_ACTIVE' on b build/test/rdma-core-65/bin/ibv_devinfo -v -d ibp0s13
+LD_LIBRARY_PATH=$REPO/build/test/rdma-core-65/lib on a build/test/plugincheck
+crosses $((20 * 16384)) pingpong build/test/rdma-core-65/bin ibp0s13
