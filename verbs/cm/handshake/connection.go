@@ -23,8 +23,15 @@ const (
 	datagramRejected   = 2
 )
 
-// answerTimeout is about as long as InfiniBand's connection manager goes on retrying.
-var answerTimeout = time.Minute
+var (
+	// answerTimeout is about as long as InfiniBand's connection manager goes on retrying.
+	answerTimeout = time.Minute
+	// listenGrace is how long a port may go on refusing before that is reported. Programs such as
+	// perftest connect while their peer is about to listen, and count on resolving being slow.
+	listenGrace = time.Second
+)
+
+const redialPause = 10 * time.Millisecond
 
 func (id *ID) compose(kind messageKind, reason uint8, params Params, data []byte) (message, error) {
 	m := message{kind, id.service, reason, params, data}
@@ -56,13 +63,42 @@ func (id *ID) Connect(params Params, data []byte) error {
 		return err
 	}
 	id.state, id.info.Local = connecting, &params
-	id.expectAnswer(true)
-	if err := id.socket.connect(id.info.Dst); err != nil {
-		id.lose(err)
-		return nil
-	}
-	go func() { id.follow(id.socket.send(m)) }()
+	giveUp, deadline := time.Now().Add(listenGrace), time.Now().Add(answerTimeout)
+	go func() { id.follow(id.dial(m, giveUp, deadline)) }()
 	return nil
+}
+
+// dial connects and sends the request. Only its goroutine replaces the socket.
+func (id *ID) dial(request message, giveUp, deadline time.Time) error {
+	for {
+		_ = id.socket.SetDeadline(deadline) // connecting fails too if it is closed
+		err := id.socket.connect(id.info.Dst)
+		if err == nil {
+			err = id.socket.send(request)
+		}
+		if !errors.Is(err, unix.ECONNREFUSED) || time.Now().After(giveUp) {
+			return err
+		}
+		time.Sleep(redialPause)
+		if err := id.replaceSocket(); err != nil {
+			return err
+		}
+	}
+}
+
+// replaceSocket keeps the source port, which a socket gives up when it fails to connect.
+func (id *ID) replaceSocket() error {
+	mu.Lock()
+	defer mu.Unlock()
+	if id.state == ended {
+		return id.wrongState()
+	}
+	s, err := bindSocket(id.info.Src, id.v6Only)
+	if err == nil {
+		id.socket.Close()
+		id.socket = s
+	}
+	return err
 }
 
 // Establish tells the passive side that ConnectResponse has been acted on.

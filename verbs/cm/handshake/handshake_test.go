@@ -103,14 +103,16 @@ func connected(t *testing.T) (active, passive *ID) {
 
 func text(e *Event) string { return string(bytes.TrimRight(e.Data, "\x00")) }
 
-func shorten(t *testing.T, timeout *time.Duration) {
+const brief = 50 * time.Millisecond
+
+func override(t *testing.T, timeout *time.Duration, value time.Duration) {
 	set := func(d time.Duration) {
 		mu.Lock()
 		defer mu.Unlock()
 		*timeout = d
 	}
 	old := *timeout
-	set(50 * time.Millisecond)
+	set(value)
 	t.Cleanup(func() { set(old) })
 }
 
@@ -186,6 +188,16 @@ func TestRefusals(t *testing.T) {
 	})
 }
 
+func TestAListenerMayBeLate(t *testing.T) {
+	override(t, &listenGrace, patience)
+	listener := newID(t, stream)
+	require.NoError(t, listener.Bind(loopback))
+	active := dial(t, stream, listener.Info().Src)
+	require.False(t, readable(active.channel, brief))
+	require.NoError(t, listener.Listen())
+	require.Equal(t, active.Info().Src, expect(t, listener, ConnectRequest, 0).ID.Info().Dst)
+}
+
 func TestDatagramService(t *testing.T) {
 	active, passive := requesting(t, datagram)
 	require.NoError(t, passive.Accept(passiveParams, []byte("reply")))
@@ -245,7 +257,7 @@ func TestAPortIsFreeWhileItsConnectionsLive(t *testing.T) {
 func TestStrangersDoNotReachTheApplication(t *testing.T) {
 	listener := listen(t, stream)
 	t.Run("are dropped", func(t *testing.T) {
-		shorten(t, &requestTimeout)
+		override(t, &requestTimeout, brief)
 		for _, greeting := range [][]byte{nil, make([]byte, 48), message{kind: ready}.encode()} {
 			conn, err := net.Dial("tcp", listener.Info().Src.String())
 			require.NoError(t, err)
@@ -275,7 +287,7 @@ func TestAnotherKindOfServer(t *testing.T) {
 	require.NoError(t, err)
 	expect(t, active, ConnectError, -int(unix.EPROTO))
 
-	shorten(t, &answerTimeout)
+	override(t, &answerTimeout, brief)
 	expect(t, dial(t, stream, at), Unreachable, -int(unix.ETIMEDOUT))
 }
 
@@ -326,7 +338,7 @@ func TestDestroyWaitsForAcknowledgement(t *testing.T) {
 	select {
 	case <-done:
 		t.Fatal("the id was destroyed under an event")
-	case <-time.After(50 * time.Millisecond):
+	case <-time.After(brief):
 	}
 	e.Ack()
 	<-done
