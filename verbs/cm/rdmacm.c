@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define DEVICE_PREFIX "odl_tb5"
 
@@ -185,10 +186,50 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 	return channel;
 }
 
+/*
+ * Destroying an id withdraws its events, which strands a thread that has just seen one with poll(),
+ * as rping's does. The kernel leaves a few instructions for that to happen in. Entering the core
+ * can take a whole time slice, so destroying first lets every thread that is entering get there.
+ */
+static pthread_rwlock_t taking = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static int take_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	pthread_rwlock_rdlock(&taking);
+
+	int error = CORE(rdma_get_cm_event, (void *, void *), channel, event);
+
+	pthread_rwlock_unlock(&taking);
+	return error;
+}
+
+static void let_takers_finish(void)
+{
+	pthread_rwlock_wrlock(&taking);
+	pthread_rwlock_unlock(&taking);
+}
+
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
 	FORWARD(rdma_get_cm_event, channel, event);
-	return result(WAITING(channel, CORE(rdma_get_cm_event, (void *, void *), channel, event)));
+
+	int outcome = WAITING(channel, take_event(channel, event));
+
+	/*
+	 * Programs destroy a channel under the thread that loops on it, counting on that thread to
+	 * be asleep there. One that is a moment late gets the same fate, as rping would exit on an
+	 * error.
+	 */
+	while (outcome && channel->fd == ODL_CM_DESTROYED)
+		pause();
+	return result(outcome);
+}
+
+int rdma_destroy_id(struct rdma_cm_id *id)
+{
+	FORWARD(rdma_destroy_id, id);
+	let_takers_finish();
+	return result(CORE(rdma_destroy_id, (struct rdma_cm_id *), id));
 }
 
 int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **id)
@@ -225,7 +266,6 @@ PLAIN(rdma_create_id, (struct rdma_event_channel *channel, struct rdma_cm_id **i
 		       enum rdma_port_space space), channel, id, context, space)
 PLAIN(rdma_create_ep, (struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv_pd *pd,
 		       struct ibv_qp_init_attr *attr), id, res, pd, attr)
-PLAIN(rdma_destroy_id, (struct rdma_cm_id *id), id)
 PLAIN(rdma_migrate_id, (struct rdma_cm_id *id, struct rdma_event_channel *channel), id, channel)
 PLAIN(rdma_set_option, (struct rdma_cm_id *id, int level, int name, void *value, size_t size),
       id, level, name, value, size)

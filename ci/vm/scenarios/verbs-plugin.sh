@@ -1,21 +1,24 @@
 # shellcheck shell=bash
 # Stock libibverbs finds the installed plugin, and verbs programs and MPI cross the cable through it.
-# timeout: 600
+# timeout: 900
 start_cables
 a=$(devices a) b=$(devices b)
 
-# The root is read-only, so installing means mounting copies over the two directories.
-providers=$(dirname "$(compgen -G '/usr/lib/*/libibverbs/lib*-rdmav*.so' | head -n 1)")
-cp -rL "$providers" "$SCRATCH/providers"
-cp -r /etc/libibverbs.d "$SCRATCH/drivers"
-ln -sf "$REPO"/build/lib/libibverbs/*.so "$SCRATCH/providers/"
-cp build/etc/libibverbs.d/odl_tb5.driver "$SCRATCH/drivers/"
+# The root is read-only, so installing means mounting over the two directories. One stock provider
+# stays, as a neighbour: loading all of them is slow under emulation.
+neighbour=$(compgen -G '/usr/lib/*/libibverbs/librxe-rdmav*.so')
+providers=${neighbour%/*}
+mkdir "$SCRATCH/providers" "$SCRATCH/drivers"
+cp "$neighbour" "$SCRATCH/providers/"
+ln -s "$REPO"/build/lib/libibverbs/*.so "$SCRATCH/providers/"
+cp /etc/libibverbs.d/rxe.driver build/etc/libibverbs.d/odl_tb5.driver "$SCRATCH/drivers/"
 mount --bind "$SCRATCH/providers" "$providers"
 mount --bind "$SCRATCH/drivers" /etc/libibverbs.d
 
 # shows PATTERN COMMAND... fails unless the command succeeds and prints the pattern.
 shows() {
 	local output
+	echo "${*:2}"
 	output=$("${@:2}" 2>&1) || fail "${*:2} failed: $output"
 	[[ $output =~ $1 ]] || fail "${*:2} did not print $1: $output"
 }
@@ -53,7 +56,8 @@ rank() {
 	echo build/test/mpi/mpich4/mpicheck -m 65536 -n 3 p2p
 }
 # shellcheck disable=SC2046
-UCX_TLS=rc_verbs,ud_verbs,self MPIR_CVAR_NOLOCAL=1 crosses 65536 mpiexec.mpich $(rank a) : $(rank b)
+HWLOC_COMPONENTS=-linuxio,-pci HWLOC_PLUGINS_PATH=/nonexistent UCX_TLS=rc_verbs,ud_verbs,self MPIR_CVAR_NOLOCAL=1 \
+	crosses 65536 shows 'ok +p2p' mpiexec.mpich $(rank a) : $(rank b)
 
 # A library with an unknown table is told so, and lists nothing.
 shows 'layout that the plugin does not know' env LD_PRELOAD="$REPO/build/test/future-libibverbs.so" ibv_devices

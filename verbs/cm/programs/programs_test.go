@@ -97,3 +97,10 @@ func TestChoiceOfConnectionManager(t *testing.T) {
 	require.Equal(t, 1, kernel.Code)
 	require.NotContains(t, kernel.Output, "odl:")
 }
+
+// UCX opens a channel in every worker, whether or not the program connects by address.
+func TestUCXProbesQuietly(t *testing.T) {
+	said := testrun.Run(t, pairtest.New(t, "").Command("a", "ucx_info -d"))
+	require.Contains(t, said, "Connection manager: rdmacm")
+	require.NotRegexp(t, `(?i)(error|warn).*rdma_?cm|rdma_?cm.*(error|warn)`, said)
+}

@@ -4,6 +4,7 @@ package rdmacm
 import "C"
 
 import (
+	"sync"
 	"unsafe"
 
 	"go.uber.org/zap"
@@ -33,10 +34,23 @@ func newChannel() (*channel, error) {
 	return ch, nil
 }
 
+// retired keeps the memory of the last few channels, for threads that come to them a moment late.
+var retired struct {
+	sync.Mutex
+	channels [64]*C.struct_rdma_event_channel
+	oldest   int
+}
+
 func (ch *channel) destroy() {
+	ch.c.fd = C.ODL_CM_DESTROYED
 	channels.remove(ch.c)
 	ch.Close()
-	release(ch.c)
+
+	retired.Lock()
+	defer retired.Unlock()
+	release(retired.channels[retired.oldest])
+	retired.channels[retired.oldest] = ch.c
+	retired.oldest = (retired.oldest + 1) % len(retired.channels)
 }
 
 //export odl_rdma_create_event_channel

@@ -8,6 +8,9 @@
  */
 #define ODL_CM_NO_EVENT (-1)
 
+/* The descriptor of a channel that was destroyed lately. */
+#define ODL_CM_DESTROYED (-1)
+
 /* The public verbs, which the core cannot link to. */
 struct odl_cm_verbs {
 	struct ibv_context *(*open_device)(void);

@@ -284,6 +284,17 @@ static void check_waiting(void)
 	CHECK(!pthread_cancel(thread) && !pthread_join(thread, &outcome));
 	CHECK(outcome == PTHREAD_CANCELED);
 
+	/* A thread that comes late to a destroyed channel sleeps, like one that was there before.
+	 */
+	struct rdma_event_channel *gone = rdma_create_event_channel();
+
+	CHECK(gone);
+	rdma_destroy_event_channel(gone);
+	CHECK(!pthread_create(&thread, NULL, wait_for_ever, gone));
+	usleep(100000);
+	CHECK(!pthread_cancel(thread) && !pthread_join(thread, &outcome));
+	CHECK(outcome == PTHREAD_CANCELED);
+
 	CHECK(!fcntl(server->fd, F_SETFL, O_NONBLOCK));
 	FAILS(rdma_get_cm_event(server, &event), EAGAIN);
 
