@@ -13,6 +13,8 @@ func configureNCCL(p *Plan) error {
 		p.requireFunc("NCCL_IB_HCA", "odl_tb5", every(func(device string) bool {
 			return strings.HasPrefix(strings.TrimPrefix(device, "="), "odl_tb5")
 		}))
+		// NCCL 2.28.9 crashes while it picks a kind of GPU-initiated networking, unless it has an mlx5 card.
+		p.prefer("NCCL_GIN_TYPE", "0")
 	} else {
 		// A path leaves every job's library search alone. A user whose NCCL is too old for one may
 		// give the plugin's name.
