@@ -1,10 +1,6 @@
 package ofi
 
-import (
-	"math"
-
-	"odl/fabric"
-)
+import "odl/fabric"
 
 // Everything that the provider advertises.
 
@@ -39,7 +35,7 @@ const (
 	// protocol is ours by its top bit, and spells "odl".
 	protocol = fiProvSpecific | 0x6f646c
 
-	maxMessage = math.MaxInt64
+	maxMessage = 1 << 62
 	// unlimited stands for what only memory limits.
 	unlimited = 1 << 20
 	// genericTags is 64 fields of one bit: any split of the tag works.

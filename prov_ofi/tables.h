@@ -33,6 +33,9 @@ static inline struct odl_segment segment_of(struct fid_ep *ep, const void *base,
 {
 	uintptr_t address = length ? (uintptr_t)base : 0;
 
+	/* A Go slice can be no longer, and this is still too long to be accepted. */
+	if (length > INT64_MAX)
+		length = INT64_MAX;
 	if (desc && length && endpoint_of(ep)->domain->has_dmabuf)
 		address += desc->shift;
 	return (struct odl_segment){address, length, length};

@@ -80,12 +80,13 @@ func counted(kind word) int {
 	}
 }
 
-// lengthOf also refuses what C can pass and a Go slice cannot be.
+// lengthOf also refuses a buffer that is too long, or null.
 func lengthOf(buffer [][]byte) (total int, err error) {
 	for _, segment := range buffer {
-		if total += len(segment); len(segment) < 0 || total < 0 {
+		if len(segment) > maxMessage-total {
 			return 0, errTooLong
 		}
+		total += len(segment)
 		if len(segment) != 0 && addressOf(segment) == 0 {
 			return 0, errInvalid
 		}
