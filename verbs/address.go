@@ -36,7 +36,7 @@ func gidOf(host fabric.HostID) [16]byte {
 // hostOf returns the host that an address vector names. A GID tells apart hosts that share a LID.
 func hostOf(attr *C.struct_ibv_ah_attr) fabric.HostID {
 	if attr.is_global != 0 {
-		gid := [16]byte(attr.grh.dgid)
+		gid := attr.grh.dgid
 		host := fabric.HostID(binary.BigEndian.Uint32(gid[12:]))
 		if gid == gidOf(host) && (attr.dlid == 0 || uint16(attr.dlid) == host.LID()) {
 			return host
