@@ -8,6 +8,7 @@ start_exchange() {
 	a=$(devices a) b=$(devices b)
 	: >"$SCRATCH/address"
 	: >"$SCRATCH/sender"
+	: >"$SCRATCH/echoer"
 	ODL_DEVICES=$b build/test/exchange echo "$SCRATCH/address" &>"$SCRATCH/echoer" &
 	echoer=$!
 	eventually test -s "$SCRATCH/address" -o -s "$SCRATCH/echoer"

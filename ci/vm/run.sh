@@ -82,7 +82,8 @@ else
 fi
 
 # With ERMS the guest copies memory a byte at a time, which is what emulation does worst.
-timeout --foreground -k 2 "$limit" qemu-system-x86_64 -accel tcg -M q35 -cpu max,-erms,-fsrm,-la57 -smp 2 -m "$memory" \
+timeout --foreground -k 2 "$limit" qemu-system-x86_64 -accel tcg -M q35 -cpu max,-erms,-fsrm,-la57 \
+	-smp "${ODL_VM_CPUS:-2}" -m "$memory" \
 	-nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "$kernel/vmlinuz" -initrd "$kernel/initrd" -append "$options" \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
