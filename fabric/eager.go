@@ -88,7 +88,8 @@ func (p *Peer) sendPart(slot []byte, kind wire.Kind, bodySize int, f *flow, w *w
 	} else if w.flags&Delivered != 0 && !awaitsReply {
 		last = wire.AckNow
 	}
-	if !p.emitPayload(slot, kind, last, bodySize, w, awaitsReply) {
+	// A work that waits for the peer anyway can lend its memory, which saves a copy.
+	if !p.emitPayload(slot, kind, last, bodySize, w, awaitsReply || last != 0) {
 		if w.note(ErrLocalAccess); f.channel == nil && w.started {
 			p.sever()
 		} else if f.channel == nil {

@@ -137,13 +137,13 @@ func (p *Peer) answer(sink, length uint64) *work {
 
 func (p *Peer) sendData(slot []byte, w *work) {
 	data := wire.Data{Sink: w.remoteID, Offset: w.key + w.offset}
-	// Lent memory must stay until it is acknowledged, and a send's buffer is the program's to free.
-	waits := p.sender != nil && w.owned == nil || w.flags&Delivered != 0
+	data.Written = p.writeDirect(w)
+	// Lent memory must stay until it is acknowledged. What was written directly is delivered.
+	waits := p.sender != nil && w.owned == nil || w.flags&Delivered != 0 && data.Written == 0
 	var last wire.Kind
 	if waits && w.parent != nil {
 		last = wire.AckNow
 	}
-	data.Written = p.writeDirect(w)
 	data.Put(slot[wire.HeaderSize:])
 	bare := slot[:wire.HeaderSize+wire.DataSize]
 	if data.Written != 0 {
