@@ -13,7 +13,7 @@ build/lib/pkgconfig/odl_tb5.pc: stream/odl_tb5.pc
 $(CORE).0: stream/loader/loader.c $(SHIM) $(STREAM_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(FRONT_FLAGS) -Ibuild/include -DODL_CORE_DIR='"."' -Wl,-soname,$(@F) \
-		-o $@ $(filter %.c,$^) -ldl -pthread
+		$(LDFLAGS) -o $@ $(filter %.c,$^) -ldl -pthread
 
 build/test/streamcheck: $(wildcard stream/test/testdata/*.[ch] internal/dmabuf/testdata/*.h)
 build/test/stream-example: stream/example/hello.c

@@ -6,9 +6,9 @@ TEST_PROGRAMS += build/test/netcheck
 
 .PHONY: test-nccl-ib test-nccl-gpu
 
-$(NCCL_PLUGIN): $(wildcard cmd/nccl-net/*.[ch]) $(SHIM)
+$(NCCL_PLUGIN): $(wildcard cmd/nccl-net/*.[ch]) $(SHIM) shim/wanted.h
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(FRONT_FLAGS) -DODL_CORE_DIR='"."' -o $@ $(filter %.c,$^) -ldl -pthread
+	$(CC) $(CFLAGS) $(FRONT_FLAGS) -DODL_CORE_DIR='"."' $(LDFLAGS) -o $@ $(filter %.c,$^) -ldl -pthread
 
 $(NCCL_ALIASES): | $(NCCL_PLUGIN)
 	ln -sf $(notdir $(NCCL_PLUGIN)) $@

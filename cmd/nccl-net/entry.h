@@ -5,7 +5,6 @@
 #include "net_abi.h"
 
 int odl_nccl_init(net_logger log);
-int odl_nccl_devices(int *count);
 int odl_nccl_properties(int device, struct net_properties_v12 *out);
 int odl_nccl_listen(int device, void *handle, uintptr_t *listener);
 int odl_nccl_connect(int device, void *handle, uintptr_t *comm);

@@ -1,15 +1,15 @@
 /* The plugin's tables. Each version's calls are reshaped into those of entry.h. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+#define _GNU_SOURCE
 #include <pthread.h>
-#include <stdbool.h>
 
 #include "core.h"
 #include "entry.h"
+#include "wanted.h"
 
 #define ENTRIES(X)                                                                                 \
 	X(init)                                                                                    \
-	X(devices)                                                                                 \
 	X(properties)                                                                              \
 	X(listen)                                                                                  \
 	X(connect)                                                                                 \
@@ -21,11 +21,21 @@
 
 ENTRIES(DECLARE)
 
-static bool loaded;
+static bool wanted, loaded;
 
+static bool names_us(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && strcasestr(value, "odl_tb5");
+}
+
+/* NCCL loads the plugin into every job, so one that has no use for it gets no Go runtime. */
 static void load(void)
 {
-	loaded = true ENTRIES(RESOLVE);
+	wanted = names_us("NCCL_NET") || names_us("NCCL_NET_PLUGIN") || link_is_set() ||
+		 cable_is_up();
+	loaded = wanted ENTRIES(RESOLVE);
 }
 
 static int init_v7(net_logger log)
@@ -33,6 +43,8 @@ static int init_v7(net_logger log)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, load);
+	if (!wanted)
+		return NET_SUCCESS;
 	return loaded ? go_init(log) : NET_SYSTEM_ERROR;
 }
 
@@ -55,7 +67,8 @@ static int finalize(void *context)
 
 static int devices(int *count)
 {
-	return go_devices(count);
+	*count = loaded;
+	return NET_SUCCESS;
 }
 
 static int properties_v12(int device, struct net_properties_v12 *out)

@@ -2,6 +2,7 @@
 package test
 
 import (
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -50,13 +51,18 @@ func TestMisuseAnAbortAndADeadPeer(t *testing.T) {
 }
 
 func TestEveryNameOffersADeviceOnlyWhenAsked(t *testing.T) {
-	search, noCable := "LD_LIBRARY_PATH="+testrun.Built(t, "lib"), "ODL_DEVICES=999"
+	search := "LD_LIBRARY_PATH=" + testrun.Built(t, "lib")
 	for name := range strings.FieldsSeq("libnccl-net.so libnccl-net-ODL_TB5.so librccl-net.so librccl-net-ODL_TB5.so librccl_net_odl_tb5.so") {
-		out, _ := netcheck(t, "devices", name, "7", search, noCable, "NCCL_NET_PLUGIN=ODL_TB5")
+		out, _ := netcheck(t, "devices", name, "7", search, "NCCL_NET_PLUGIN=ODL_TB5")
 		require.Contains(t, out, "ODL_TB5 has 1 devices", name)
 	}
-	out, _ := netcheck(t, "devices", "libnccl-net.so", "12", search, noCable, "NCCL_NET=", "NCCL_NET_PLUGIN=")
+	if _, err := os.Stat("/sys/class/odl_tb5"); err == nil {
+		return // this host may have a cable up
+	}
+	out, _ := netcheck(t, "devices", "libnccl-net.so", "12", search, "NCCL_NET=", "NCCL_NET_PLUGIN=", "LD_DEBUG=files")
 	require.Contains(t, out, "ODL_TB5 has 0 devices")
+	require.Contains(t, out, "file=libnccl-net.so")
+	require.NotContains(t, out, "libodl_tb5.so")
 }
 
 func TestRunChoosesThePlugin(t *testing.T) {

@@ -16,10 +16,8 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"unsafe"
 
@@ -67,13 +65,6 @@ func guard(call func() error) (result C.int) {
 	}
 }
 
-// askedFor reports whether the user chose this plugin or a link. NCCL loads it unasked too.
-func askedFor() bool {
-	set := func(name string) bool { return os.Getenv(name) != "" }
-	names := func(name string) bool { return strings.Contains(strings.ToLower(os.Getenv(name)), "odl_tb5") }
-	return slices.ContainsFunc([]string{"ODL_LINK", "ODL_SIM", "ODL_SIM_HOST"}, set) || names("NCCL_NET") || names("NCCL_NET_PLUGIN")
-}
-
 //export odl_nccl_init
 func odl_nccl_init(log C.net_logger) C.int {
 	plugin.Lock()
@@ -83,15 +74,8 @@ func odl_nccl_init(log C.net_logger) C.int {
 	}
 	plugin.log = log
 	return guard(func() error {
-		if err := fabric.CheckSettings(); err != nil {
-			return err
-		}
 		cables, _ := fabric.Cables() // connecting reports the cables that could not be opened
 		cables = slices.DeleteFunc(cables, func(c fabric.Cable) bool { return !c.Up })
-		if len(cables) == 0 && !askedFor() {
-			say(C.NET_LOG_INFO, "No device: no cable is up")
-			return nil
-		}
 		t, err := open()
 		if err != nil {
 			return err
@@ -103,14 +87,6 @@ func odl_nccl_init(log C.net_logger) C.int {
 		say(C.NET_LOG_INFO, fmt.Sprintf("Using [0]odl_tb5_0 at %s; cables up: %d", t.endpoint.Address(), len(cables)))
 		return nil
 	})
-}
-
-//export odl_nccl_devices
-func odl_nccl_devices(count *C.int) C.int {
-	if *count = 0; plugin.transport != nil {
-		*count = 1
-	}
-	return C.NET_SUCCESS
 }
 
 func onDevice(device C.int, call func() error) C.int {
