@@ -1,7 +1,7 @@
 OFI_PROVIDER := build/lib/libfabric/libodl-fi.so
 ALL += $(OFI_PROVIDER)
 
-$(OFI_PROVIDER): prov_ofi/front/provider.c prov_ofi/entry.h $(SHIM)
+$(OFI_PROVIDER): prov_ofi/front/provider.c prov_ofi/entry.h shim/wanted.h $(SHIM)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(FRONT_FLAGS) -DODL_CORE_DIR='".."' $(LDFLAGS) -o $@ $(filter %.c,$^) -lfabric
 

@@ -210,6 +210,7 @@ func TestIdleEndpointsUseNoCPU(t *testing.T) {
 	visitor := h.admit("", 1, patience, 0)
 	time.Sleep(watch / 2)
 	before := h.cpuTime()
+	require.Positive(t, before, "the kernel keeps no scheduler statistics")
 	time.Sleep(watch)
 	used := h.cpuTime() - before
 	t.Logf("two connected endpoints used %v in %v", used, watch)

@@ -3,10 +3,7 @@
  * without a Go runtime, whether the program has any use for odl.
  */
 #define _GNU_SOURCE
-#include <dirent.h>
-#include <limits.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,8 +12,7 @@
 
 #include "../entry.h"
 #include "core.h"
-
-#define CABLES "/sys/class/odl_tb5"
+#include "wanted.h"
 
 /* libfabric's private flag on the queries of ofi_rxm and ofi_rxd, which would layer over us. */
 #define CORE_PROVIDERS_ONLY (1ULL << 59)
@@ -45,50 +41,6 @@ static bool asked_by_name(const struct fi_info *hints)
 	       names_us(getenv("FI_PROVIDER")) ||
 	       names_us(getenv("OMPI_MCA_mtl_ofi_provider_include")) ||
 	       names_us(getenv("OMPI_MCA_opal_common_ofi_provider_include"));
-}
-
-static bool link_is_set(void)
-{
-	static const char *const settings[] = {"ODL_LINK", "ODL_SIM", "ODL_SIM_HOST"};
-
-	for (size_t i = 0; i < sizeof(settings) / sizeof(*settings); i++) {
-		const char *value = getenv(settings[i]);
-
-		if (value && *value)
-			return true;
-	}
-	return false;
-}
-
-static bool attribute_is(const char *cable, const char *attribute, const char *want)
-{
-	char path[PATH_MAX], value[16];
-
-	snprintf(path, sizeof(path), CABLES "/%s/%s", cable, attribute);
-
-	FILE *file = fopen(path, "re");
-
-	if (!file)
-		return false;
-
-	bool same = fscanf(file, "%15s", value) == 1 && !strcmp(value, want);
-
-	fclose(file);
-	return same;
-}
-
-static bool cable_is_up(void)
-{
-	DIR *cables = opendir(CABLES);
-	bool up = false;
-
-	if (!cables)
-		return false;
-	for (struct dirent *cable; !up && (cable = readdir(cables));)
-		up = attribute_is(cable->d_name, "state", "up") &&
-		     attribute_is(cable->d_name, "loopback", "0");
-	closedir(cables);
-	return up;
 }
 
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,

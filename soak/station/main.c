@@ -62,8 +62,8 @@ static bool take_step(struct visit *v)
 			if (memories[f][IN + i] != pattern(i, (step == SWAP ? theirs : ours) + f))
 				check_equal(i, -1, "the first wrong byte",
 					    f ? "verbs" : "libfabric", step);
-		if (step == ADD_TWICE)
-			EQUAL(*(uint64_t *)(memories[f] + FETCHED), v->tally + 1);
+		for (int i = 0; step == ADD_TWICE && i < 2; i++)
+			EQUAL(((uint64_t *)(memories[f] + FETCHED))[i], v->tally + i);
 		v->bytes += length;
 	}
 	v->tally += step == ADD_TWICE ? 2 : 0;

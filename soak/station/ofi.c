@@ -67,9 +67,9 @@ static void start(enum step step, size_t length)
 		      0);
 	} else {
 		for (int i = 0; i < 2; i++)
-			EQUAL(fi_fetch_atomic(ep, &(uint64_t){1}, 1, NULL, memory + FETCHED, NULL,
-					      peer, partner.memory + TALLY, partner.key, FI_UINT64,
-					      FI_SUM, NULL),
+			EQUAL(fi_fetch_atomic(ep, &(uint64_t){1}, 1, NULL, memory + FETCHED + 8 * i,
+					      NULL, peer, partner.memory + TALLY, partner.key,
+					      FI_UINT64, FI_SUM, NULL),
 			      0);
 	}
 }

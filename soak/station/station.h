@@ -18,7 +18,7 @@ enum {
 enum step {
 	SWAP,	    /* OUT to the partner's IN, and the partner's OUT to ours */
 	WRITE_READ, /* OUT to the partner's TARGET, and back to IN */
-	ADD_TWICE,  /* 1 to the partner's TALLY, its old value to FETCHED */
+	ADD_TWICE,  /* 1 to the partner's TALLY, its old values to the words at FETCHED */
 	STEPS,
 };
 

@@ -40,7 +40,7 @@ static void start(enum step step, size_t length)
 		transmit(IBV_WR_RDMA_READ, IN, length);
 	} else {
 		transmit(IBV_WR_ATOMIC_FETCH_AND_ADD, FETCHED, 8);
-		transmit(IBV_WR_ATOMIC_FETCH_AND_ADD, FETCHED, 8);
+		transmit(IBV_WR_ATOMIC_FETCH_AND_ADD, FETCHED + 8, 8);
 	}
 }
 
