@@ -25,9 +25,14 @@ func TestLibfabric(t *testing.T) {
 
 func TestUCX(t *testing.T) {
 	forEach(t, withUCX, func(t *testing.T, m mpi) {
+		var options []string
+		if m == mpich5 {
+			// Its UCX module misses messages from other nodes with MPI_ANY_SOURCE, on any transport.
+			options = []string{"-e"}
+		}
 		for name, env := range map[string][]string{"rc": nil, "ud": {"UCX_TLS=ud_verbs,self"}} {
 			for _, n := range []network{sim, lossySim} {
-				t.Run(name+"-"+n.name, check{mpi: m, via: "verbs", network: n, ranks: 2, env: env}.runAll)
+				t.Run(name+"-"+n.name, check{mpi: m, via: "verbs", network: n, ranks: 2, env: env, options: options}.runAll)
 			}
 		}
 		t.Run("rc-two-hosts-4", func(t *testing.T) {

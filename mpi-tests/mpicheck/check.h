@@ -16,6 +16,9 @@ extern int rank, ranks;
 extern int left, right;
 /* The options: the longest message, and how often to repeat what is repeated. */
 extern int max_size, repeats;
+/* Another option, for an MPI whose wildcard is broken: always name the source. */
+extern int exact_sources;
+#define ANY_SOURCE_OR(source) (exact_sources ? (source) : MPI_ANY_SOURCE)
 
 #define CHECK(condition)                                                                           \
 	do {                                                                                       \

@@ -14,7 +14,7 @@
 #define LIMIT (256 << 20)
 
 int rank, ranks, left, right;
-int max_size = 1 << 20, repeats = 100;
+int max_size = 1 << 20, repeats = 100, exact_sources;
 
 static const struct suite {
 	const char *name;
@@ -36,7 +36,7 @@ static const struct suite {
 static _Noreturn void usage(const char *problem, const char *word)
 {
 	fprintf(stderr, "mpicheck: %s%s\n", problem, word);
-	fprintf(stderr, "usage: mpicheck [-m MAX_BYTES] [-n REPEATS] SUITE...\n");
+	fprintf(stderr, "usage: mpicheck [-e] [-m MAX_BYTES] [-n REPEATS] SUITE...\n");
 	for (size_t i = 0; i < COUNT(suites); i++)
 		fprintf(stderr, "  %-11s %s\n", suites[i].name, suites[i].summary);
 	exit(2);
@@ -77,10 +77,13 @@ int main(int argc, char **argv)
 {
 	int option, wanted = MPI_THREAD_SINGLE, provided;
 
-	while ((option = getopt(argc, argv, "m:n:")) != -1) {
+	while ((option = getopt(argc, argv, "em:n:")) != -1) {
 		if (option == '?')
 			usage("bad option", "");
-		*(option == 'm' ? &max_size : &repeats) = parse_amount(optarg);
+		if (option == 'e')
+			exact_sources = 1;
+		else
+			*(option == 'm' ? &max_size : &repeats) = parse_amount(optarg);
 	}
 	int first = optind;
 

@@ -122,9 +122,11 @@ static int64_t swap_lock(MPI_Win window, int64_t from, int64_t to)
 static void increment_under_lock(MPI_Win window)
 {
 	int64_t value;
+	int found;
 
+	/* Swaps in its own memory may not make rank 0 serve the holder's release. A probe does. */
 	while (swap_lock(window, 0, rank + 1) != 0)
-		;
+		MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &found, MPI_STATUS_IGNORE);
 	MPI_Get(&value, 1, MPI_INT64_T, 0, CELL(guarded), 1, MPI_INT64_T, window);
 	MPI_Win_flush(0, window);
 	value++;

@@ -74,7 +74,7 @@ static void unexpected_burst(int backwards)
 		int i = backwards ? repeats - 1 - n : n;
 		MPI_Status status;
 
-		MPI_Recv(in, max_size, MPI_BYTE, n % 2 ? MPI_ANY_SOURCE : left,
+		MPI_Recv(in, max_size, MPI_BYTE, n % 2 ? ANY_SOURCE_OR(left) : left,
 			 backwards ? i : MPI_ANY_TAG, WORLD, &status);
 		CHECK(status.MPI_SOURCE == left && status.MPI_TAG == (backwards ? i : i % 3));
 		CHECK(length_of(&status) == burst_size(i));
@@ -98,7 +98,7 @@ static void any_source(int size)
 	for (int i = 1; rank == 0 && i < ranks; i++) {
 		MPI_Status status;
 
-		MPI_Recv(in, size, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+		MPI_Recv(in, size, MPI_BYTE, ANY_SOURCE_OR(i), MPI_ANY_TAG, WORLD, &status);
 		CHECK(status.MPI_SOURCE == status.MPI_TAG);
 		received(in, size, status.MPI_SOURCE, 1);
 	}
@@ -114,7 +114,7 @@ static void probes(int size)
 
 	fill(out, size, rank, 2);
 	MPI_Isend(out, size, MPI_BYTE, right, 2, WORLD, &request);
-	MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+	MPI_Probe(ANY_SOURCE_OR(left), MPI_ANY_TAG, WORLD, &status);
 	CHECK(status.MPI_SOURCE == left && status.MPI_TAG == 2 && length_of(&status) == size);
 	MPI_Mprobe(left, 2, WORLD, &message, &status);
 	CHECK(length_of(&status) == size);

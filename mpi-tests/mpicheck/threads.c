@@ -45,8 +45,8 @@ static void *work(void *argument)
 	MPI_Allreduce(&term, &sum, 1, MPI_INT, MPI_SUM, worker->own);
 	CHECK(sum == ranks * (ranks - 1) / 2 + ranks * worker->tag);
 	fill(out, max_size, rank, worker->tag);
-	MPI_Sendrecv(out, max_size, MPI_BYTE, right, 0, in, max_size, MPI_BYTE, MPI_ANY_SOURCE, 0,
-		     worker->own, MPI_STATUS_IGNORE);
+	MPI_Sendrecv(out, max_size, MPI_BYTE, right, 0, in, max_size, MPI_BYTE, ANY_SOURCE_OR(left),
+		     0, worker->own, MPI_STATUS_IGNORE);
 	received(in, max_size, left, worker->tag);
 	free(out);
 	free(in);
