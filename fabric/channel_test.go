@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/wire"
 )
 
 type queuePair struct {
@@ -162,4 +164,24 @@ func TestClosedRegionIsNotTouched(t *testing.T) {
 		a.post(Op{Flags: Delivered})
 		require.Equal(t, OK, a.await(Sent).Status, "the connection survives")
 	})
+}
+
+func TestDoomedChannelIgnoresThePortsNextOwner(t *testing.T) {
+	a, b := openPair(t, testLinks["shm"])
+	qa, qb := joinChannels(a, b, Reliable)
+	qa.SetPolicy(Policy{ReadyWait: time.Millisecond})
+	a.post(Op{Flags: Delivered})
+	a.await(Sent)
+
+	b.Endpoint.mu.Lock()
+	qa.post(Op{})
+	a.Endpoint.mu.Lock()
+	reply := wire.Reply{Channel: qa.number, Source: qb.number, Number: qa.flow.number, Round: qa.flow.round}
+	body := make([]byte, wire.ReplySize)
+	reply.Put(body)
+	a.peer.fail(ErrPeerClosed)
+	a.peer.onReply(body)
+	a.Endpoint.mu.Unlock()
+	b.Endpoint.mu.Unlock()
+	require.Equal(t, ErrPeerClosed, qa.await(Sent).Status)
 }

@@ -66,8 +66,7 @@ func (e *Endpoint) onHello(in *link.Inbox, h *wire.Header, body []byte) bool {
 		}
 		p.fail(ErrPeerLost)
 	}
-	if p.state == dialling && p.route.Gone {
-		// We dialled the port's last owner.
+	if p.state == dialling && p.route.Gone && p.hasSuccessor() {
 		p.fail(ErrPeerLost)
 	}
 	if p.state == idle || p.state == down {
@@ -78,6 +77,19 @@ func (e *Endpoint) onHello(in *link.Inbox, h *wire.Header, body []byte) bool {
 	p.establish(&hello)
 	p.greet(wire.KindWelcome)
 	return true
+}
+
+// hasSuccessor reports whether the port that we dialled has a new owner with the same address. If not,
+// a Hello is from the one that has gone, and the messages that it left behind must be taken in.
+func (p *Peer) hasSuccessor() bool {
+	if p.address.Secret != 0 {
+		return false
+	}
+	route, err := p.endpoint.network.Dial(p.kind, uint32(p.address.Host), p.address.Port)
+	if err == nil {
+		route.Close()
+	}
+	return err == nil
 }
 
 func (p *Peer) onWelcome(body []byte) bool {

@@ -150,3 +150,26 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestMessageOutlivesASenderThatDialledAtTheSameTime(t *testing.T) {
+	for name, config := range map[string]Config{"private": {}, "public": {Public: true}} {
+		t.Run(name, func(t *testing.T) {
+			a, b := join(t, openSide(t, testLinks["shm"], config), openSide(t, testLinks["shm"], config))
+			// a is off its core from its own Hello until b has gone, and then hears all the news at once.
+			a.Endpoint.mu.Lock()
+			b.Endpoint.mu.Lock()
+			statuses := []Status{a.peer.reach(), b.peer.reach()}
+			b.Endpoint.mu.Unlock()
+			b.post(Op{Flags: Inject, Buffer: one([]byte("last"))})
+			b.Close()
+			a.peer.route.Gone = true
+			a.Endpoint.mu.Unlock()
+			require.Equal(t, []Status{OK, OK}, statuses)
+
+			require.Equal(t, ErrPeerClosed, a.await(PeerDown).Status)
+			got := make([]byte, 4)
+			a.receive(Receive{Buffer: one(got)})
+			require.Equal(t, []any{OK, "last"}, []any{a.await(Received).Status, string(got)})
+		})
+	}
+}

@@ -96,3 +96,32 @@ func TestWritesLandWhileTheTargetMakesNoCall(t *testing.T) {
 		require.True(t, bytes.Equal(sent, got))
 	})
 }
+
+// eraser reuses its memory as soon as it hears that a peer has read it.
+type eraser struct {
+	inbox
+	memory []byte
+}
+
+func (e *eraser) Complete(c *Completion) {
+	if c.Event == RemoteRead {
+		clear(e.memory)
+	}
+	e.inbox.Complete(c)
+}
+
+func TestMemoryIsFreeOnceItsReadIsReported(t *testing.T) {
+	env, want := map[string]string{"ODL_LINK": "sim", "ODL_SIM": "loss=0.3"}, pattern(100_000, 1)
+	owner := &eraser{memory: make([]byte, len(want))}
+	a, b := join(t, openSide(t, env, Config{}), openSide(t, env, Config{Handler: owner}))
+	region, err := b.domain.Register(RegionConfig{Memory: one(owner.memory), Access: AllowRead, Notify: true})
+	require.NoError(t, err)
+	for range 5 {
+		copy(owner.memory, want)
+		got := make([]byte, len(want))
+		a.post(Op{Verb: Read, Key: region.Key(), Buffer: one(got)})
+		require.Equal(t, OK, a.await(Sent).Status)
+		b.awaitIn(&owner.inbox, RemoteRead)
+		require.True(t, bytes.Equal(want, got))
+	}
+}

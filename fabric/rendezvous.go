@@ -157,9 +157,6 @@ func (p *Peer) sendData(slot []byte, w *work) {
 		return
 	}
 	p.bulk.queue.pop()
-	if w.verb == Read && w.status == OK {
-		p.endpoint.notify(p, RemoteRead, w)
-	}
 	if waits {
 		p.awaitAck(w)
 	} else {
@@ -184,6 +181,10 @@ func (p *Peer) writeDirect(w *work) uint64 {
 
 func (p *Peer) finishAnswer(w *work) {
 	parent, status := w.parent, w.status
+	// No sooner: the program may now change the memory, from which a lost frame would be made again.
+	if w.verb == Read && status == OK && w.usable() {
+		p.endpoint.notify(p, RemoteRead, w)
+	}
 	p.answers--
 	p.endpoint.works.release(w)
 	if parent != nil {

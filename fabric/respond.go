@@ -190,14 +190,6 @@ func (p *Peer) onRequest(body []byte) bool {
 	}
 }
 
-func (p *Peer) onDatagram(request *wire.Request, payload []byte) bool {
-	c := p.endpoint.readyChannel(request.Channel)
-	if c == nil || c.service != Datagram || uint64(c.policy.QueueKey) != request.Key || c.receives.queue.head == nil {
-		return true
-	}
-	return p.sink.begin(c.receives.take(c), request, payload)
-}
-
 // takeReceive returns the channel's next receive, or else has the sender wait for one.
 func (s *sink) takeReceive() *work {
 	c := s.channel
