@@ -46,7 +46,7 @@ func (e *Endpoint) demultiplex(in *link.Inbox, h *wire.Header, body []byte) bool
 		}
 		return false
 	case kind == wire.KindWelcome:
-		return p.onWelcome(body)
+		return p.onWelcome(in, body)
 	case p.state != established:
 		// The Welcome was lost. This frame will come again, after the next one.
 		return true

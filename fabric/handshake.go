@@ -71,10 +71,13 @@ func (e *Endpoint) onHello(in *link.Inbox, h *wire.Header, body []byte) bool {
 	}
 	if p.state == idle || p.state == down {
 		if p.kind = in.Kind; !p.dial() {
+			if in.HangUp != nil {
+				in.HangUp()
+			}
 			return true
 		}
 	}
-	p.establish(&hello)
+	p.establish(in, &hello)
 	p.greet(wire.KindWelcome)
 	return true
 }
@@ -92,19 +95,25 @@ func (p *Peer) hasSuccessor() bool {
 	return err == nil
 }
 
-func (p *Peer) onWelcome(body []byte) bool {
+func (p *Peer) onWelcome(in *link.Inbox, body []byte) bool {
 	var hello wire.Hello
 	if !hello.Parse(body) || hello.Secret != p.address.Secret || hello.Epoch == 0 {
 		return false
 	}
-	p.establish(&hello)
+	p.establish(in, &hello)
 	return true
 }
 
-func (p *Peer) establish(hello *wire.Hello) {
+func (p *Peer) establish(in *link.Inbox, hello *wire.Hello) {
 	if p.state == dialling {
 		p.state, p.remoteEpoch, p.remoteBorn, p.helloAt = established, hello.Epoch, hello.Born, link.Never
 		p.receiver.Start(hello.Epoch)
+		// A peer that gives the connection up closes its rings, even if its Reset finds no room.
+		route := p.route
+		in.Ended = func() {
+			route.Gone = true
+			p.endpoint.schedule(0)
+		}
 		p.wake()
 	}
 }

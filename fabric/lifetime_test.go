@@ -173,3 +173,15 @@ func TestMessageOutlivesASenderThatDialledAtTheSameTime(t *testing.T) {
 		})
 	}
 }
+
+func TestPeerLearnsOfAConnectionGivenUpWithoutAReset(t *testing.T) {
+	onEachLink(t, func(t *testing.T, a, b *side) {
+		a.receive(Receive{Peer: a.peer})
+		a.post(Op{Flags: Delivered})
+		require.Equal(t, OK, a.await(Sent).Status)
+		b.Endpoint.mu.Lock()
+		b.peer.disconnect()
+		b.Endpoint.mu.Unlock()
+		require.Equal(t, ErrPeerLost, a.await(Received).Status)
+	})
+}

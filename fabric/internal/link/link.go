@@ -93,6 +93,9 @@ type Inbox struct {
 	Kick func()
 	// Senders counts the peers that share the ring.
 	Senders int
+	// A ring with one sender ends when that sender closes it. Ended, if not nil, is then called, once
+	// the ring is empty. HangUp, if not nil, ends it from our side, which its sender sees as Gone.
+	Ended, HangUp func()
 }
 
 // Arrival returns when the next frame may be taken: 0, a later time, or Never if there is none.

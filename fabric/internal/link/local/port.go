@@ -91,6 +91,9 @@ func (p *Port) reap(c *caller) bool {
 		p.hungUp = true
 		return false
 	}
+	if c.Ended != nil {
+		c.Ended()
+	}
 	p.drop(c)
 	return true
 }
@@ -181,6 +184,7 @@ func (p *Port) attach(c *caller, message []byte, fds []int) error {
 	slots := p.grant(hello.Timed)
 	c.segment = segment
 	c.Inbox = link.Inbox{Consumer: ring.NewConsumer(&c.ring, c.slotMemory(slots)), Kind: hello.Kind, From: hello.From}
+	c.HangUp = func() { _ = unix.Shutdown(c.socket, unix.SHUT_RDWR) }
 	if hello.Timed {
 		c.Due = c.due[:]
 	}
