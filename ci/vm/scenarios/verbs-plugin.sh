@@ -34,17 +34,17 @@ crosses() {
 	at_least $((from_b + $1)) counter "$a" rx_bytes
 }
 
-# pingpong DIRECTORY DEVICE_OF_B waits on completion channels, and checks the data.
+# pingpong DIRECTORY DEVICE_OF_B [SETTING_OF_B] waits on completion channels, and checks the data.
 pingpong() {
 	local run=("$1/ibv_rc_pingpong" --events --chk --gid-idx 0 --size 16384 --iters 20 --port 18515)
-	on b "${run[@]}" --ib-dev "$2" >"$SCRATCH/server" &
+	on b env "${@:3}" "${run[@]}" --ib-dev "$2" >"$SCRATCH/server" &
 	eventually listening 18515
 	shows '20 iters' on a "${run[@]}" --ib-dev "odl_tb5_$a" 127.0.0.1
 	wait $!
 	[[ $(<"$SCRATCH/server") != *invalid* ]] || fail "the server got damaged data"
 }
 
-shows 'hca_id:.odl_tb5_0.*PORT_ACTIVE' env -i /usr/bin/ibv_devinfo
+shows 'odl_tb5_0.*_ACTIVE.*odl_tb5_1.*_ACTIVE|odl_tb5_1.*_ACTIVE.*odl_tb5_0.*_ACTIVE' env -i /usr/bin/ibv_devinfo
 on a build/test/plugincheck
 crosses $((20 * 16384)) pingpong /usr/bin "odl_tb5_$b"
 
@@ -64,13 +64,17 @@ shows 'layout that the plugin does not know' env LD_PRELOAD="$REPO/build/test/fu
 [[ $(LD_PRELOAD=$REPO/build/test/future-libibverbs.so ibv_devices 2>/dev/null) != *odl_tb5* ]] ||
 	fail "the device was listed despite an unknown layout"
 
-# Under the preload library, which lists the device itself, the plugin stays out.
-listed=$(LD_PRELOAD=$REPO/build/lib/libodl_tb5_verbs.so on a ibv_devices | grep -c odl_tb5)
+# The plugin stays out where the preload library lists the device itself, and the two doors talk.
+preload=LD_PRELOAD=$REPO/build/lib/libodl_tb5_verbs.so
+listed=$(on a env "$preload" ibv_devices | grep -c odl_tb5)
 ((listed == 1)) || fail "the preload library lists $listed devices"
+crosses $((20 * 16384)) pingpong /usr/bin odl_tb5_0 "$preload"
 
 rdma dev set "odl_tb5_$b" name ibp0s13
 [[ -d build/test/rdma-core-65 ]] || skip "rdma-core 65 needs micromamba; all else passed"
-export RDMAV_DRIVERS=$REPO/build/lib/libibverbs/libodl_tb5
+# This release has a configuration directory of its own, and is given the plugin's path.
+mount -t tmpfs none build/test/rdma-core-65/etc/libibverbs.d
+echo "driver $REPO/build/lib/libibverbs/libodl_tb5" >build/test/rdma-core-65/etc/libibverbs.d/odl_tb5.driver
 shows 'hca_id:.ibp0s13.*PORT_ACTIVE' on b build/test/rdma-core-65/bin/ibv_devinfo -v -d ibp0s13
 LD_LIBRARY_PATH=$REPO/build/test/rdma-core-65/lib on a build/test/plugincheck
 crosses $((20 * 16384)) pingpong build/test/rdma-core-65/bin ibp0s13
