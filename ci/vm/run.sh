@@ -62,11 +62,14 @@ done
 } >"$share/settings"
 
 # An emulated guest takes all the CPU that it is given, so at most two run at once.
-exec 7>"$cache/vm/slot0" 8>"$cache/vm/slot1"
-if ! flock -n 7 && ! flock -n 8; then
+# Only the run at the head of the queue tries for a slot, so that none waits for ever.
+exec 6>"$cache/vm/queue" 7>"$cache/vm/slot0" 8>"$cache/vm/slot1"
+if ! flock -n 6 || { ! flock -n 7 && ! flock -n 8; }; then
 	echo "run.sh: two VMs are running; waiting for one to end" >&2
+	flock 6
 	until flock -w 1 7 || flock -w 1 8; do :; done
 fi
+flock -u 6
 
 # The bounce buffer makes a missing dma_sync call corrupt data. Allocation sites are kept for the leak check.
 options="console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check tsc=reliable cryptomgr.notests"
