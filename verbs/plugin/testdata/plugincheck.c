@@ -1,17 +1,23 @@
 /* Checks, on the first device, what is particular to the plugin: late loading, and events. */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <link.h>
 #include <poll.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : err(1, "line %d: %s", __LINE__, #condition))
 
+static int is_core(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	(void)size, (void)unused;
+	return strstr(object->dlpi_name, "/libodl_tb5.so") != NULL;
+}
+
 static int core_is_loaded(void)
 {
-	return dlopen("libodl_tb5.so", RTLD_LAZY | RTLD_NOLOAD) != NULL;
+	return dl_iterate_phdr(is_core, NULL);
 }
 
 static int becomes_readable(int fd)
