@@ -8,7 +8,8 @@ description: |-
   Thunderbolt and USB4 driver for odl, as DKMS source
   The odl_tb5 kernel module, and a udev rule that gives group rdma its devices.
 depends: [dkms]
-recommends: [odl]
+# DKMS needs openssl to make its Secure Boot key.
+recommends: [odl, openssl]
 contents:
   - {src: root, dst: /, type: tree}
 scripts:
