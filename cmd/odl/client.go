@@ -37,12 +37,12 @@ func newClientCommand() *cobra.Command {
 		Short: "Measure the link to 'odl server'",
 		Long: `Measure the link to 'odl server'. The tests are:
 
-  bandwidth     one stream of messages
-  latency       round trips, one after another
-  latency-load  round trips beside a stream of large messages
-  jitter        round trips that start every 100 microseconds
-  mimo          several streams at once
-  all           each of these
+    bandwidth     one stream of messages
+    latency       round trips, one after another
+    latency-load  round trips beside a stream of large messages
+    jitter        round trips that start every 100 microseconds
+    mimo          several streams at once
+    all           each of these
 
 The receiver checks and counts every byte. With no cable, the server must be on
 this host, and the link is the software cable. The exit status is 3 if there is

@@ -66,9 +66,17 @@ odl devices || status=$?
 ((status == 3)) || fail "odl devices gave status $status with the cable out"
 replug lane_gbps 10
 eventually says 'warning +speed +.*20 Gb/s \(2 x 10\)'
-replug version_skew 1
+# These words of a login message are its version, its flags and its first HopID.
+knob control_xor_word 15
+replug control_xor 3
 first_broken version '.*protocol 1 and .* speaks 2'
-knob version_skew 0
+knob control_xor_word 20
+replug control_xor 2
+first_broken version '.*e2e parameter differs'
+knob control_xor_word 23
+replug control_xor 0x80000000
+first_broken ring '.*HopID is taken'
+knob control_xor 0
 replug refuse_paths 1
 first_broken ring '.*refused a DMA tunnel'
 knob refuse_paths 0

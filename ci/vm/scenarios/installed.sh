@@ -1,19 +1,18 @@
 # shellcheck shell=bash
 # Installed in any prefix, odl is found by the system's libibverbs and libfabric with no variable.
-start_cables
+# timeout: 600
 libdir=/usr/lib/$(uname -m)-linux-gnu
-prefix="$SCRATCH/my tools"
+ODL_DESTDIR=$SCRATCH ODL_PREFIX='/srv/my tools' ODL_SYSTEM_LIBDIR=$libdir ci/package/install.sh install
+start_cables
 
-# The guest's file system is read-only, so the links go into layers over it.
+# The guest's file system is read-only, so the installation is laid over it.
 load_stock overlay
-unshare --mount bash -euo pipefail -s "$libdir" "$prefix" <<'END'
-for dir in "$1" /etc; do
-	mkdir -p "$SCRATCH"/{upper,work}"$dir"
-	mount -t overlay -o "lowerdir=$dir,upperdir=$SCRATCH/upper$dir,workdir=$SCRATCH/work$dir" overlay "$dir"
+unshare --mount bash -euo pipefail -s "$libdir" <<'END'
+for dir in "$1" /etc /srv; do
+	mount -t overlay -o "ro,lowerdir=$SCRATCH$dir:$dir" overlay "$dir"
 done
-ODL_PREFIX=$2 ODL_SYSTEM_LIBDIR=$1 ci/package/install.sh install
 ibv_devinfo -d odl_tb5_0 | grep PORT_ACTIVE
 fi_info -p odl | grep 'provider: odl'
-"$2/bin/odl" doctor --quick | tee "$SCRATCH/findings"
+'/srv/my tools/bin/odl' doctor --quick | tee "$SCRATCH/findings"
 [[ $(grep -c '^ok ' "$SCRATCH/findings") == 10 ]]
 END
