@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -95,12 +96,13 @@ func (n network) requireTraffic(t *testing.T, stats testrun.Stats, ranks int, pa
 
 // check is a run of mpicheck.
 type check struct {
-	mpi     mpi
-	via     string
-	network network
-	ranks   int
-	env     []string
-	options []string
+	mpi      mpi
+	via      string
+	network  network
+	ranks    int
+	env      []string
+	options  []string
+	deadline time.Duration
 }
 
 func (c check) run(t *testing.T, suites ...string) {
@@ -108,8 +110,9 @@ func (c check) run(t *testing.T, suites ...string) {
 	program := append(c.mpi.mpicheck(t, c.options...), suites...)
 	job := mpijob.Job{Ranks: mpijob.Ranks(c.ranks, c.network.pretendHosts, program...)}
 	output := testrun.Run(t, testrun.Command{
-		Args: odlRun(t, c.via, launcher.Command(job)...),
-		Env:  append(append([]string{stats.Env()}, c.network.env...), c.env...),
+		Args:     odlRun(t, c.via, launcher.Command(job)...),
+		Env:      append(append([]string{stats.Env()}, c.network.env...), c.env...),
+		Deadline: c.deadline,
 	})
 	c.network.requireTraffic(t, stats, c.ranks, checkedBytes(t, output, suites...))
 }

@@ -3,6 +3,7 @@ package mpitests
 import (
 	"fmt"
 	"testing"
+	"time"
 )
 
 // runAll gives one-sided traffic a job of its own, because it takes another road through Open MPI
@@ -41,9 +42,12 @@ func TestUCX(t *testing.T) {
 	})
 }
 
+// Touching 4 GiB for the first time can take minutes in a virtual machine.
 func TestMessageOver2GiB(t *testing.T) {
 	for m, n := range map[mpi]network{openMPI4: sim, openMPI5: shm, mpich5: sim} {
-		t.Run(m.name, func(t *testing.T) { check{mpi: m, via: "ofi", network: n, ranks: 2}.run(t, "huge") })
+		t.Run(m.name, func(t *testing.T) {
+			check{mpi: m, via: "ofi", network: n, ranks: 2, deadline: 5 * time.Minute}.run(t, "huge")
+		})
 	}
 }
 
