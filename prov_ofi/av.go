@@ -3,6 +3,7 @@ package ofi
 import (
 	"container/heap"
 	"fmt"
+	"slices"
 	"sort"
 	"sync"
 
@@ -98,6 +99,11 @@ func (v *addressVector) forget(a fabric.Address, index word) {
 		p.Label.Store(0)
 	}
 	delete(v.labelled, index)
+	if hasDuplicates := len(v.addresses)-v.free.Len() > len(v.indices); hasDuplicates {
+		if twin := slices.IndexFunc(v.addresses, func(b *fabric.Address) bool { return b != nil && *b == a }); twin >= 0 {
+			v.indices[a] = word(twin)
+		}
+	}
 }
 
 // source returns a peer's index, which its Label remembers, plus one, until it is removed.

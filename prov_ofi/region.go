@@ -38,7 +38,7 @@ func openRegion(d *domain, c *cRegion, attr *fiMrAttr, flags word) (object, erro
 		Access: rightsOf(attr.access),
 		Key:    uint64(attr.requested_key),
 		Notify: r.notifies,
-		Cookie: fabric.Cookie{Context: uint64(c.object.handle)},
+		Cookie: fabric.Cookie{Context: uint64(c.object.handle) + 1},
 	}
 	if d.choosesKey {
 		config.Key, config.KeyBits = 0, 64
@@ -168,8 +168,9 @@ func (r *region) close() {
 }
 
 // regionCounter returns the counter of the region with this cookie, which may be closing, or nil.
+// A cookie is the handle plus one, since an empty write comes with no region and a cookie of 0.
 func regionCounter(cookie fabric.Cookie) *counter {
-	if o := objects.get(cookie.Context); o != nil {
+	if o := objects.get(cookie.Context - 1); o != nil {
 		if r, ok := (*o).(*region); ok {
 			return r.writes.Load()
 		}

@@ -130,6 +130,19 @@ void test_matching(void)
 		OK(fi_recv(n.ep, got, 4, NULL, n.peer, CONTEXT(14)));
 		completion(n.rx, CONTEXT(14));
 		EQUAL(got[0], 7);
+
+		/* An address that was inserted twice stays a source until both are removed. */
+		char name[64];
+		fi_addr_t twin, source;
+		struct fi_cq_tagged_entry entry;
+
+		OK(fi_getname(&n.ep->fid, name, &(size_t){sizeof(name)}));
+		EQUAL(fi_av_insert(n.av, name, 1, &twin, 0, NULL), 1);
+		OK(fi_av_remove(n.av, &n.self, 1, 0));
+		OK(fi_recv(n.ep, NULL, 0, NULL, twin, NULL));
+		OK(fi_inject(n.ep, NULL, 0, twin));
+		EQUAL(fi_cq_sreadfrom(n.rx, &entry, 1, &source, NULL, PATIENCE_MS), 1);
+		EQUAL(source, twin);
 	}
 	meet();
 	close_node(&n);
