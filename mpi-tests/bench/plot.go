@@ -28,7 +28,7 @@ func (rep *report) plotRatios(path string) error {
 		if !r.IsRate {
 			advantage = 1 / r.Ratio
 		}
-		labels = append(labels, fmt.Sprintf("%s %s: %s / %s, %.2fx", r.Test, sizeName(r.Size), r.Subject.Setup, r.Peers[0].Setup, advantage))
+		labels = append(labels, fmt.Sprintf("   %s %s: %s / %s, %.2fx", r.Test, sizeName(r.Size), r.Subject.Setup, r.Peers[0].Setup, advantage))
 		doublings = append(doublings, math.Log2(advantage))
 	}
 	if len(labels) == 0 {
