@@ -25,6 +25,7 @@ const (
 
 type spinner struct {
 	emptyPolls uint32
+	turnsAlone uint32
 	spinStart  time.Duration
 	patience   atomic.Int64
 	// sentBefore is the count of frames sent at the last linger that was in vain.
@@ -35,9 +36,13 @@ type spinner struct {
 // A caller that finds nothing does other things before it polls again, and in MPICH that includes
 // a system call which takes longer than a round trip.
 func (e *Endpoint) linger(moved bool) bool {
-	const quiet, limit = 10 * time.Microsecond, 40 * time.Microsecond
+	const quiet, limit, pollsPerReading = 15 * time.Microsecond, 60 * time.Microsecond, 4
 	sent := e.stats[link.Shm].TxFrames + e.stats[link.Sim].TxFrames + e.stats[link.TB].TxFrames
 	if !moved && sent == e.sentBefore || e.sleepy > 0 {
+		return moved
+	}
+	if !e.hasTheFloor() {
+		e.sentBefore = sent
 		return moved
 	}
 	if time.Duration(e.patience.Load()) < quiet {
@@ -48,14 +53,33 @@ func (e *Endpoint) linger(moved bool) bool {
 	}
 	start, before := e.readClock(), e.completions
 	for last := start; e.now-last < quiet && e.now-start < limit; e.readClock() {
-		if e.pass() {
-			if moved, last = true, e.now; e.completions != before {
+		for range pollsPerReading {
+			if !e.pass() {
+				link.Relax()
+			} else if moved, last = true, e.now; e.completions != before {
 				return true
+			} else {
+				break
 			}
 		}
 	}
 	e.sentBefore = sent
 	return moved
+}
+
+// floor is the endpoint that last wanted to linger.
+var floor atomic.Pointer[Endpoint]
+
+// hasTheFloor reports whether the process's other endpoints have been quiet for a while. If not, the
+// caller may be polling them in turn, and lingering on one would delay the rest.
+func (e *Endpoint) hasTheFloor() bool {
+	const turns = 64
+	if floor.Load() != e {
+		floor.Store(e)
+		e.turnsAlone = 0
+	}
+	e.turnsAlone = min(e.turnsAlone+1, turns)
+	return e.turnsAlone == turns
 }
 
 func (e *Endpoint) shouldYield(moved bool) bool {

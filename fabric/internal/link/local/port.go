@@ -16,7 +16,7 @@ import (
 
 // wideBudget is how many slots an endpoint hands out in rings above minSlots. The first peers get
 // the rings that bulk traffic needs, and memory still grows slowly with the number of peers.
-const wideBudget = 8 * wideSlots
+const wideBudget = 4 * maxSlots
 
 // greeting is the one message on a socket.
 type greeting struct {

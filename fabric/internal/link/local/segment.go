@@ -20,7 +20,7 @@ import (
 // Ring sizes, in slots. A segment has room for maxSlots, but only the pages in use take memory.
 const (
 	minSlots    = 16
-	wideSlots   = 128
+	wideSlots   = 64
 	maxSlots    = 256
 	segmentSize = (1 + maxSlots) * ring.SlotSize
 )

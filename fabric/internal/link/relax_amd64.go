@@ -1,0 +1,5 @@
+package link
+
+// Relax is a step of a spin. It leaves the core's units to its other hardware thread, which may be
+// running the very peer that we wait for.
+func Relax()

@@ -1,0 +1,6 @@
+#include "textflag.h"
+
+TEXT ·Relax(SB), NOSPLIT, $0-0
+	PAUSE
+	PAUSE
+	RET
