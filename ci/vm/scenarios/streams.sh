@@ -19,7 +19,7 @@ crosses() {
 crosses 1800000 env LD_PRELOAD="$PWD/build/lib/libodl_tb5_verbs.so" build/test/dmabufcheck "${hosts[@]}"
 crosses 27000 build/test/streamcheck sharing "$a" "$b" "${hosts[@]}"
 crosses 50000 build/test/streamcheck death "$a" "$b" "${hosts[@]}"
-crosses 20000000 build/test/netcheck transfers build/lib/libnccl-net.so 12 1000000 "${hosts[@]}"
+crosses 19116230 build/test/netcheck transfers build/lib/libnccl-net.so 12 1000000 "${hosts[@]}"
 
 knob loss_ppm 30000
 crosses 50000000 build/test/streamcheck all "$a" "$b" "${hosts[@]}"

@@ -23,7 +23,8 @@ shows() {
 	[[ $output =~ $1 ]] || fail "${*:2} did not print $1: $output"
 }
 
-listening() { [[ $(</proc/net/tcp) == *":$(printf %04X "$1") 00000000:0000 0A"* ]]; }
+# rdma-core 44 listens on IPv4, and 65 on IPv6.
+listening() { grep -qE ":$(printf %04X "$1") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6; }
 
 # crosses BYTES COMMAND... fails unless that much went over the cable each way.
 crosses() {
