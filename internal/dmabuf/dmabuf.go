@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,8 @@ const (
 type Buffer struct {
 	mapping, bytes []byte
 	fd             int // for the sync ioctl; -1 for a memfd, which needs none
+	inode          uint64
+	writing        bool // between Begin and End, with Write
 }
 
 // Map maps a range of a dma-buf, or of a memfd sealed against shrinking, which is what udmabuf is
@@ -42,10 +45,11 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	if fd < 0 {
 		return nil, fmt.Errorf("only dma-bufs that the CPU can map are served: %w", unix.EOPNOTSUPP)
 	}
-	size, isDmabuf, err := inspect(fd)
+	file, isDmabuf, err := inspect(fd)
 	if err != nil {
 		return nil, fmt.Errorf("descriptor %d: %w", fd, err)
 	}
+	size := uint64(file.Size)
 	if length == 0 || offset > size || length > size-offset {
 		return nil, fmt.Errorf("%d bytes at offset %d are not a range of a %d-byte dma-buf: %w",
 			length, offset, size, unix.EINVAL)
@@ -62,7 +66,7 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the CPU cannot map this dma-buf (%s): %w", err.Error(), unix.EOPNOTSUPP)
 	}
-	b := &Buffer{mapping: mapping, bytes: mapping[offset:], fd: -1}
+	b := &Buffer{mapping: mapping, bytes: mapping[offset:], fd: -1, inode: file.Ino}
 	if isDmabuf {
 		if b.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			_ = unix.Munmap(mapping)
@@ -72,21 +76,18 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	return b, nil
 }
 
-func inspect(fd int) (size uint64, isDmabuf bool, err error) {
-	var (
-		filesystem unix.Statfs_t
-		file       unix.Stat_t
-	)
+func inspect(fd int) (file unix.Stat_t, isDmabuf bool, err error) {
+	var filesystem unix.Statfs_t
 	if err := errors.Join(unix.Fstatfs(fd, &filesystem), unix.Fstat(fd, &file)); err != nil {
-		return 0, false, err
+		return file, false, err
 	}
 	if filesystem.Type == unix.DMA_BUF_MAGIC {
-		return uint64(file.Size), true, nil
+		return file, true, nil
 	}
 	if seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || seals&unix.F_SEAL_SHRINK == 0 {
-		return 0, false, fmt.Errorf("neither a dma-buf nor a memfd with F_SEAL_SHRINK: %w", unix.EINVAL)
+		return file, false, fmt.Errorf("neither a dma-buf nor a memfd with F_SEAL_SHRINK: %w", unix.EINVAL)
 	}
-	return uint64(file.Size), false, nil
+	return file, false, nil
 }
 
 // Errno returns the number that an error of this package stands for.
@@ -99,12 +100,53 @@ func Errno(err error) unix.Errno {
 // Bytes returns the range. It may be touched between Begin and End, and until Close.
 func (b *Buffer) Bytes() []byte { return b.bytes }
 
+// writers counts the open Write brackets on each dma-buf, by inode. Where an exporter bounces or
+// invalidates, a start discards what the CPU has written since the last end, so a bracket that
+// opens inside one of those shares its start.
+var writers = struct {
+	// starting is held across a start, so that nobody shares one that is still going on.
+	starting, counting sync.Mutex
+	open               map[uint64]int
+}{open: map[uint64]int{}}
+
+// countWriters adds to the buffer's count, and returns what it was.
+func (b *Buffer) countWriters(change int) int {
+	writers.counting.Lock()
+	defer writers.counting.Unlock()
+	was := writers.open[b.inode]
+	if writers.open[b.inode] = was + change; was+change == 0 {
+		delete(writers.open, b.inode)
+	}
+	return was
+}
+
 // Begin makes what devices wrote visible to the CPU. It waits for the buffer's implicit fences, so
 // it must not be called with an endpoint locked. Brackets may overlap.
-func (b *Buffer) Begin(access Access) error { return b.sync(syncStart | uint64(access)) }
+func (b *Buffer) Begin(access Access) error {
+	writers.starting.Lock()
+	defer writers.starting.Unlock()
+	change := 0
+	if access&Write != 0 && !b.writing {
+		change, b.writing = 1, true
+	}
+	if b.countWriters(change) > 0 {
+		return nil
+	}
+	return b.sync(syncStart | uint64(access))
+}
 
 // End makes what the CPU wrote visible to devices. It waits for nothing, so a Handler may call it.
-func (b *Buffer) End(access Access) error { return b.sync(syncEnd | uint64(access)) }
+func (b *Buffer) End(access Access) error {
+	defer b.stopWriting()
+	return b.sync(syncEnd | uint64(access))
+}
+
+func (b *Buffer) stopWriting() {
+	if b.writing {
+		b.writing = false
+		b.countWriters(-1)
+	}
+}
 
 func (b *Buffer) sync(flags uint64) error {
 	for b.fd >= 0 {
@@ -121,6 +163,7 @@ func (b *Buffer) sync(flags uint64) error {
 
 // Close unmaps the buffer. Nothing may be using its bytes.
 func (b *Buffer) Close() {
+	b.stopWriting()
 	_ = unix.Munmap(b.mapping) // fails only for a range that is not mapped
 	if b.fd >= 0 {
 		_ = unix.Close(b.fd)
