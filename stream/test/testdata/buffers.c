@@ -1,6 +1,7 @@
 /* The double-buffer and dma-buf calls. */
 #include "streamcheck.h"
 
+#include <linux/dma-buf.h>
 #include <poll.h>
 
 #define FRAMES(length) (((length) + 4095) / 4096)
@@ -74,11 +75,21 @@ void check_double_buffers(void)
 #define FROM 5
 #define TO ((2 << 20) + 3)
 
+/* Our own writes need a bracket too, or a bouncing exporter undoes them. A memfd refuses it. */
+static void bracket(struct exported memory, uint64_t end)
+{
+	struct dma_buf_sync sync = {end | DMA_BUF_SYNC_WRITE};
+
+	ioctl(memory.fd, DMA_BUF_IOCTL_SYNC, &sync);
+}
+
 static void verify(struct exported memory)
 {
 	CHECK(holds(memory.bytes + TO, LENGTH, !side.rank));
 	CHECK(!memory.bytes[TO - 1] && !memory.bytes[TO + LENGTH]);
+	bracket(memory, DMA_BUF_SYNC_START);
 	memset(memory.bytes + TO, 0, LENGTH);
+	bracket(memory, DMA_BUF_SYNC_END);
 }
 
 void check_dmabufs(void)
@@ -93,7 +104,9 @@ void check_dmabufs(void)
 	EXPECT(odl_tb5_recv_dmabuf(cable, side.socket, 0, 1), -EINVAL);
 	EXPECT(odl_tb5_stream_send_dmabuf(cable, 8, 8, fd, 1, EXPORTED), -EINVAL);
 	EXPECT(odl_tb5_stream_recv_dmabuf(cable, 9, fd, 0, 1), -ENOENT);
+	bracket(memory, DMA_BUF_SYNC_START);
 	fill(memory.bytes + FROM, LENGTH, side.rank);
+	bracket(memory, DMA_BUF_SYNC_END);
 
 	/* On a blocking descriptor the data is in place when the receive returns. */
 	OK(odl_tb5_stream_send_dmabuf(cable, 8, 8, fd, FROM, LENGTH));
@@ -119,6 +132,7 @@ void check_dmabufs(void)
 	barrier(&side);
 	OK(odl_tb5_stream_send_dmabuf(cable, 8, 8, fd, FROM, LENGTH));
 	close(fd);
+	memory.fd = -1;
 	CHECK(polls(POLLIN, PATIENCE));
 	OK(odl_tb5_stream_wait_rx(cable, 8, PATIENCE));
 	verify(memory);
