@@ -23,47 +23,61 @@ const (
 	slicedYield   = maxPatience + 200*time.Microsecond
 )
 
+const lingerQuiet, lingerLimit = 15 * time.Microsecond, 60 * time.Microsecond
+
 type spinner struct {
 	emptyPolls uint32
 	turnsAlone uint32
 	spinStart  time.Duration
 	patience   atomic.Int64
-	// sentBefore is the count of frames sent at the last linger that was in vain.
+	// sentBefore is the count of frames sent at the last linger, and earned is what lingers have saved.
 	sentBefore uint64
+	earned     int
 }
 
 // linger goes on polling for a moment if frames have moved lately, since an answer is then likely.
 // A caller that finds nothing does other things before it polls again, and in MPICH that includes
-// a system call which takes longer than a round trip.
+// a system call which takes longer than a round trip. But some callers poll without waiting for
+// anything, and one linger in vain costs what many gain, so lingering has to earn its keep.
 func (e *Endpoint) linger(moved bool) bool {
-	const quiet, limit, pollsPerReading = 15 * time.Microsecond, 60 * time.Microsecond, 4
+	const gain, loss, most = 16, 16 * 16, 64 * 16
 	sent := e.stats[link.Shm].TxFrames + e.stats[link.Sim].TxFrames + e.stats[link.TB].TxFrames
 	if !moved && sent == e.sentBefore || e.sleepy > 0 {
 		return moved
 	}
-	if !e.hasTheFloor() {
-		e.sentBefore = sent
-		return moved
-	}
-	if time.Duration(e.patience.Load()) < quiet {
+	e.sentBefore = sent
+	switch {
+	case !e.hasTheFloor():
+	case time.Duration(e.patience.Load()) < lingerQuiet:
 		// The core seems to be shared. Unless yields keep saying so, that is soon forgotten.
-		e.patience.Add(int64(quiet / 100))
-		e.sentBefore = sent
-		return moved
+		e.patience.Add(int64(lingerQuiet / 100))
+	case e.earned < 0:
+		e.earned++
+	case e.awaitFrames():
+		e.earned = min(e.earned+gain, most)
+		return true
+	default:
+		e.earned -= loss
 	}
+	return moved
+}
+
+// awaitFrames polls until something completes or the frames stop, and reports whether any moved.
+func (e *Endpoint) awaitFrames() (moved bool) {
+	const pollsPerReading = 4
 	start, before := e.readClock(), e.completions
-	for last := start; e.now-last < quiet && e.now-start < limit; e.readClock() {
+	for last := start; e.now-last < lingerQuiet && e.now-start < lingerLimit; e.readClock() {
 		for range pollsPerReading {
-			if !e.pass() {
-				link.Relax()
-			} else if moved, last = true, e.now; e.completions != before {
-				return true
-			} else {
+			if e.pass() {
+				moved, last = true, e.now
 				break
 			}
+			link.Relax()
+		}
+		if e.completions != before {
+			return true
 		}
 	}
-	e.sentBefore = sent
 	return moved
 }
 
