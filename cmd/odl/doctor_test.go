@@ -67,6 +67,12 @@ func TestDoctorNamesABadSetting(t *testing.T) {
 	assert.Contains(t, f.Detail, "ODL_LINK")
 }
 
+func TestDoctorNamesALinkThatCarriesNothing(t *testing.T) {
+	f := examine(t, "transport", t.TempDir(), []string{"ODL_LINK=sim", "ODL_SIM=unplug=0s", "ODL_TIMEOUT=100ms"})
+	assert.Equal(t, doctor.Broken, f.Verdict)
+	assert.Contains(t, f.Detail, "cannot exchange data")
+}
+
 func TestBundle(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "bug report")
 	f := examine(t, "mpi", wrapOpenMPI(t, ""), []string{"API_TOKEN=hunter2", "ODL_LOG=info"}, "--bundle", dir)

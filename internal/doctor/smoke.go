@@ -32,7 +32,7 @@ func (h *Host) checkTransport(ctx context.Context) Finding {
 	result, err := linktest.SelfTest(ctx)
 	if err != nil {
 		return found(Broken, "two endpoints on this host cannot exchange data: %v", err).
-			fix("see that /dev/shm is writable and has room")
+			fix("unset ODL_LINK and ODL_SIM; in a container, allow memfd_create and Unix sockets")
 	}
 	return found(OK, "%s crossed the %s link unchanged", linktest.FormatSize(int(result.Bytes)), result.Link)
 }
