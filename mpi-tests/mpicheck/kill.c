@@ -26,6 +26,5 @@ void check_killed_peer(void)
 	CHECK(MPI_Isend(buffer, max_size, MPI_BYTE, 1, 0, WORLD, &request) == MPI_SUCCESS);
 	CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
 	printf("ok kill: the send to the dead rank failed\n");
-	sleep(1); /* MPICH's launcher drops the output that it has not yet read at an abort */
 	MPI_Abort(WORLD, SAW_THE_ERROR);
 }
