@@ -21,8 +21,6 @@ import (
 // serverWait lets a script start the server and the client together.
 const serverWait = 3 * time.Second
 
-func init() { register(newClientCommand) }
-
 type clientOptions struct {
 	roleOptions
 	base                             linktest.Trial

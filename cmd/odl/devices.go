@@ -12,8 +12,6 @@ import (
 	"odl/internal/device"
 )
 
-func init() { register(newDevicesCommand) }
-
 func newDevicesCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

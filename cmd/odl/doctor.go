@@ -10,8 +10,6 @@ import (
 	"odl/internal/launch"
 )
 
-func init() { register(newDoctorCommand) }
-
 type doctorOptions struct {
 	json, quick bool
 	bundle      string

@@ -1,6 +1,4 @@
 // Command odl runs programs over Thunderbolt RDMA, and inspects and tests the cables.
-//
-// Each subcommand lives in its own file and adds itself with register.
 package main
 
 import (
@@ -11,32 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const (
-	exitFailure = 1
-	exitUsage   = 2
-)
-
-// exitError ends the command with a chosen status. With a nil err nothing more is printed.
-type exitError struct {
-	code int
-	err  error
-}
-
-func (e *exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-func (e *exitError) Unwrap() error { return e.err }
-
-var subcommands []func() *cobra.Command
-
-// register adds a subcommand. Call it from the init function of the subcommand's file.
-func register(newCommand func() *cobra.Command) {
-	subcommands = append(subcommands, newCommand)
-}
+var systemRoot = os.DirFS("/")
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -46,15 +19,9 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	for _, newCommand := range subcommands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(newRunCommand(), newEnvCommand(), newDevicesCommand(), newStatCommand(), newDoctorCommand(),
+		newServerCommand(), newClientCommand(), newManCommand())
 	return root
-}
-
-// usageError reports a mistake on the command line of cmd.
-func usageError(cmd *cobra.Command, err error) error {
-	return &exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
 }
 
 func main() {

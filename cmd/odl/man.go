@@ -5,8 +5,6 @@ import (
 	"github.com/spf13/cobra/doc"
 )
 
-func init() { register(newManCommand) }
-
 // newManCommand is for the build, which installs the pages.
 func newManCommand() *cobra.Command {
 	return &cobra.Command{

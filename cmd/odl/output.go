@@ -1,23 +1,16 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
-)
 
-const (
-	exitAbsent      = 3 // no cable is up, or no server answers
-	exitCorrupt     = 4
-	exitInterrupted = 128 + int(syscall.SIGINT)
+	"odl/internal/linktest"
+	"odl/internal/linktest/report"
 )
-
-var systemRoot = os.DirFS("/")
 
 func addJSONFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "json", false, "print JSON")
@@ -28,16 +21,42 @@ func printJSON(cmd *cobra.Command, value any) error {
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
 }
 
-func noArguments(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usageError(cmd, fmt.Errorf("unexpected argument %q", args[0]))
-	}
-	return nil
+// recorder writes each result as it comes, so that a later failure loses none.
+type recorder struct {
+	writers []func(linktest.Result) error
+	file    *os.File
 }
 
-// untilInterrupted ends with the first SIGINT or SIGTERM. The second kills the process.
-func untilInterrupted(cmd *cobra.Command) context.Context {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx
+func (o *roleOptions) newRecorder(cmd *cobra.Command) (*recorder, error) {
+	show := (&report.Table{To: cmd.OutOrStdout()}).Write
+	if o.json {
+		show = func(result linktest.Result) error { return printJSON(cmd, result) }
+	} else if o.quiet {
+		show = (&report.CSV{To: cmd.OutOrStdout()}).Write
+	}
+	r := &recorder{writers: []func(linktest.Result) error{show}}
+	if o.csv != "" {
+		var err error
+		if r.file, err = os.Create(o.csv); err != nil {
+			return nil, fmt.Errorf("--output: %w", err)
+		}
+		r.writers = append(r.writers, (&report.CSV{To: r.file}).Write)
+	}
+	return r, nil
+}
+
+func (r *recorder) record(results []linktest.Result) (err error) {
+	for _, result := range results {
+		for _, write := range r.writers {
+			err = errors.Join(err, write(result))
+		}
+	}
+	return err
+}
+
+func (r *recorder) close() error {
+	if r.file == nil {
+		return nil
+	}
+	return r.file.Close()
 }

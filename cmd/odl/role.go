@@ -1,14 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"odl/internal/linktest"
-	"odl/internal/linktest/report"
 )
 
 // roleOptions are the flags that odl server and odl client share.
@@ -50,55 +48,4 @@ func (o *roleOptions) notice(cmd *cobra.Command, format string, args ...any) {
 	if !o.quiet {
 		cmd.PrintErrf(format+"\n", args...)
 	}
-}
-
-// recorder writes each result as it comes, so that a later failure loses none.
-type recorder struct {
-	writers []func(linktest.Result) error
-	file    *os.File
-}
-
-func (o *roleOptions) newRecorder(cmd *cobra.Command) (*recorder, error) {
-	show := (&report.Table{To: cmd.OutOrStdout()}).Write
-	if o.json {
-		show = func(result linktest.Result) error { return printJSON(cmd, result) }
-	} else if o.quiet {
-		show = (&report.CSV{To: cmd.OutOrStdout()}).Write
-	}
-	r := &recorder{writers: []func(linktest.Result) error{show}}
-	if o.csv != "" {
-		var err error
-		if r.file, err = os.Create(o.csv); err != nil {
-			return nil, fmt.Errorf("--output: %w", err)
-		}
-		r.writers = append(r.writers, (&report.CSV{To: r.file}).Write)
-	}
-	return r, nil
-}
-
-func (r *recorder) record(results []linktest.Result) (err error) {
-	for _, result := range results {
-		for _, write := range r.writers {
-			err = errors.Join(err, write(result))
-		}
-	}
-	return err
-}
-
-func (r *recorder) close() error {
-	if r.file == nil {
-		return nil
-	}
-	return r.file.Close()
-}
-
-// withStatus gives the failures that scripts tell apart their exit status.
-func withStatus(err error) error {
-	switch {
-	case errors.Is(err, linktest.ErrNoCable), errors.Is(err, linktest.ErrNoServer):
-		return &exitError{exitAbsent, err}
-	case errors.Is(err, linktest.ErrCorrupt):
-		return &exitError{exitCorrupt, err}
-	}
-	return err
 }

@@ -14,14 +14,6 @@ import (
 	"odl/internal/launch"
 )
 
-// The statuses that a shell gives.
-const (
-	exitCannotRun = 126
-	exitNotFound  = 127
-)
-
-func init() { register(newRunCommand) }
-
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [--via ofi|verbs] -- COMMAND [ARGUMENT...]",

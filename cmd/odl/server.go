@@ -9,8 +9,6 @@ import (
 	"odl/internal/linktest"
 )
 
-func init() { register(newServerCommand) }
-
 func newServerCommand() *cobra.Command {
 	var o roleOptions
 	cmd := &cobra.Command{

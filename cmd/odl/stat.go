@@ -17,8 +17,6 @@ import (
 
 const clearScreen = "\033[H\033[2J"
 
-func init() { register(newStatCommand) }
-
 type statOptions struct {
 	json, watch       bool
 	interval, address string
