@@ -156,6 +156,8 @@ func TestUsageErrors(t *testing.T) {
 		"client -t lat -i 0":           "--iterations",
 		"client -t mimo --streams 65":  "from 1 to 64",
 		"client -t all --plot a.gif":   ".png, .svg or .pdf",
+		"docter":                       "Did you mean this?",
+		"env now":                      `unexpected argument "now"`,
 		"server -p 64":                 "from 1 to 63",
 		"server now":                   `unexpected argument "now"`,
 		"stat --prometheus everywhere": "not PORT or HOST:PORT",

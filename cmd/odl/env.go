@@ -17,7 +17,7 @@ func newEnvCommand() *cobra.Command {
 Export any ODL_* variables first: Open MPI 4 forwards variables by name.`,
 		Example: `  eval "$(odl env)"
   mpirun -n 2 ./solver`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: printSettings,
 	}
 	addViaFlag(cmd)

@@ -27,9 +27,13 @@ func newRootCommand() *cobra.Command {
 func main() {
 	root := newRootCommand()
 	root.SetArgs(arguments(os.Args))
-	err := root.Execute()
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
+	}
+	// The root runs nothing, so its failure is a mistake such as an unknown subcommand.
+	if _, chosen := errors.AsType[*exitError](err); !chosen && cmd == root {
+		err = usageError(cmd, err)
 	}
 	exit := &exitError{exitFailure, err}
 	errors.As(err, &exit)
