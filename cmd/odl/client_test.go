@@ -158,6 +158,7 @@ func TestUsageErrors(t *testing.T) {
 		"client -t all --plot a.gif":   ".png, .svg or .pdf",
 		"docter":                       "Did you mean this?",
 		"env now":                      `unexpected argument "now"`,
+		"server -d eth0":               "such as 0 or odl_tb5_0",
 		"server -p 64":                 "from 1 to 63",
 		"server now":                   `unexpected argument "now"`,
 		"stat --prometheus everywhere": "not PORT or HOST:PORT",

@@ -6,19 +6,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"odl/internal/device"
 	"odl/internal/linktest"
 )
 
 // roleOptions are the flags that odl server and odl client share.
 type roleOptions struct {
-	device, port         int
+	port                 int
 	verbose, quiet, json bool
-	csv                  string
+	device, csv          string
 }
 
 func (o *roleOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.IntVarP(&o.device, "device", "d", 0, "use the cable odl_tb5_`N` (default: the first that is up)")
+	flags.StringVarP(&o.device, "device", "d", "", "use the cable odl_tb5_`N` (default: the first that is up)")
 	flags.IntVarP(&o.port, "port", "p", linktest.DefaultPort, fmt.Sprintf("the server's port `number`, up to %d", linktest.MaxPort))
 	flags.StringVarP(&o.csv, "output", "o", "", "also write the results to a CSV `file`")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only the results, as CSV")
@@ -27,20 +28,22 @@ func (o *roleOptions) addFlags(cmd *cobra.Command) {
 }
 
 func (o *roleOptions) route(cmd *cobra.Command) (linktest.Route, error) {
-	switch {
-	case o.port < 1 || o.port > linktest.MaxPort:
+	if o.port < 1 || o.port > linktest.MaxPort {
 		return linktest.Route{}, usageError(cmd, fmt.Errorf("--port must be from 1 to %d, not %d", linktest.MaxPort, o.port))
-	case o.device < 0:
-		return linktest.Route{}, usageError(cmd, fmt.Errorf("--device must be 0 or more, not %d", o.device))
-	case !cmd.Flags().Changed("device"):
-		o.device = linktest.AnyDevice
+	}
+	index := linktest.AnyDevice
+	if cmd.Flags().Changed("device") {
+		var err error
+		if index, err = device.ParseIndex(o.device); err != nil {
+			return linktest.Route{}, usageError(cmd, fmt.Errorf("--device: %w", err))
+		}
 	}
 	if o.verbose {
 		if err := os.Setenv("ODL_LOG", "debug"); err != nil {
 			return linktest.Route{}, err
 		}
 	}
-	return linktest.FindRoute(systemRoot, o.device)
+	return linktest.FindRoute(systemRoot, index)
 }
 
 // notice tells a person what is going on, apart from the results.

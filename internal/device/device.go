@@ -90,6 +90,16 @@ func Printable(text string) string {
 	}, text)
 }
 
+// ParseIndex reads a device's number, its name or its path.
+func ParseIndex(text string) (int, error) {
+	name := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "/dev/")
+	index, err := strconv.ParseUint(strings.TrimPrefix(name, prefix), 10, 16)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a device, such as 0 or %s0", text, prefix)
+	}
+	return int(index), nil
+}
+
 // List returns the devices in order. root is the file system's root.
 func List(root fs.FS) ([]Device, error) {
 	dirs, err := fs.Glob(root, classDir+"/"+prefix+"*")
