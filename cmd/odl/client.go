@@ -127,13 +127,11 @@ func (o *clientOptions) run(cmd *cobra.Command) error {
 
 // measure runs the trials up to the first that fails, and keeps the results of those before it.
 func (o *clientOptions) measure(ctx context.Context, cmd *cobra.Command, client *linktest.Client, trials []linktest.Trial) error {
-	// A name that cannot be written should cost no measurement, and an old plot stays until there is a new one.
+	// A name that cannot be written should cost no measurement.
 	if o.plot != "" {
-		file, err := os.OpenFile(o.plot, os.O_WRONLY|os.O_CREATE, 0o666)
-		if err != nil {
+		if err := checkWritable(o.plot); err != nil {
 			return fmt.Errorf("--plot: %w", err)
 		}
-		file.Close()
 	}
 	recorder, err := o.newRecorder(cmd)
 	if err != nil {

@@ -147,6 +147,20 @@ func TestNoServerCostsNoFile(t *testing.T) {
 	assert.Equal(t, "kept", string(kept))
 }
 
+func TestAFailedRunLeavesThePlotAsItWas(t *testing.T) {
+	startServer(t)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/old.png", []byte("kept"), 0o644))
+	for _, name := range []string{"old.png", "new.png"} {
+		result := startClient(t, fmt.Sprintf("-t lat --plot %[1]s/%[2]s -o %[1]s/missing/a.csv", dir, name)).Wait()
+		assert.Contains(t, result.Output, "--output")
+	}
+	assert.NoFileExists(t, dir+"/new.png")
+	kept, err := os.ReadFile(dir + "/old.png")
+	require.NoError(t, err)
+	assert.Equal(t, "kept", string(kept))
+}
+
 func TestUsageErrors(t *testing.T) {
 	for line, complaint := range map[string]string{
 		"client":                       "--test is required",

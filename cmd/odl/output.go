@@ -60,3 +60,17 @@ func (r *recorder) close() error {
 	}
 	return r.file.Close()
 }
+
+// checkWritable leaves a file as it was, or absent.
+func checkWritable(name string) error {
+	_, absent := os.Lstat(name)
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	file.Close()
+	if absent != nil {
+		return os.Remove(name)
+	}
+	return nil
+}
