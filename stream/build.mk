@@ -6,8 +6,10 @@ TEST_PROGRAMS += build/test/streamcheck build/test/stream-example build/test/dma
 build/include/odl_tb5/%.h: stream/include/odl_tb5/%.h
 	install -D -m 644 $< $@
 
-build/lib/pkgconfig/odl_tb5.pc: stream/odl_tb5.pc
-	install -D -m 644 $< $@
+# VERSION may differ from one make to the next.
+build/lib/pkgconfig/odl_tb5.pc: stream/odl_tb5.pc.in FORCE
+	@mkdir -p $(@D)
+	@sed 's/@VERSION@/$(VERSION)/' $< >$@.new && mv $@.new $@
 
 # The core's soname is this file's name, so linking with the core loads this.
 $(CORE).0: stream/loader/loader.c $(SHIM) $(STREAM_HEADERS)

@@ -1,6 +1,7 @@
 # Installation and packages. See docs/install.md.
 .PHONY: install uninstall install-module uninstall-module package test-package
 
+# The release, for the packages, DKMS, odl_tb5.pc and odl --version.
 VERSION ?= 0.1.0
 PREFIX ?= /usr/local
 # Where the system's libfabric and libibverbs are. Set it empty to keep an installation private.
@@ -11,6 +12,8 @@ NFPM ?= $(ODL_CACHE)/bin/nfpm
 COMPLETIONS := $(addprefix build/share/, \
 	bash-completion/completions/odl zsh/site-functions/_odl fish/vendor_completions.d/odl.fish)
 ALL += build/bin/odl_tb5_cli build/share/man/man1/odl.1 $(COMPLETIONS)
+
+build/bin/odl: GO_BUILD += -ldflags='-X main.version=$(VERSION)'
 
 build/bin/odl_tb5_cli: | build/bin/odl
 	ln -sf odl $@

@@ -55,6 +55,15 @@ func TestInstallationOutlivesItsSource(t *testing.T) {
 	stats.RequireBytes("sim", 2*256<<10)
 }
 
+func TestTheCommandAndTheLibraryGiveOneVersion(t *testing.T) {
+	version := testrun.Run(t, testrun.Command{
+		Args: []string{testrun.Tool(t, "pkg-config"), "--modversion", "odl_tb5"},
+		Env:  []string{"PKG_CONFIG_PATH=" + testrun.Built(t, "lib/pkgconfig")},
+	})
+	assert.Regexp(t, `^\d+\.\d+`, version)
+	assert.Equal(t, "odl version "+version, testrun.Run(t, testrun.Command{Args: []string{testrun.Built(t, "bin/odl"), "--version"}}))
+}
+
 func TestUninstallRemovesOnlyOurs(t *testing.T) {
 	destdir := t.TempDir()
 	require.NoError(t, os.MkdirAll(destdir+"/opt/bin", 0o755))

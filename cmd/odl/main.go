@@ -9,12 +9,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// version is set by make.
+var version = "unknown"
+
 var systemRoot = os.DirFS("/")
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "odl",
 		Short:         "RDMA over a Thunderbolt or USB4 cable",
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
