@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
-	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -12,8 +11,9 @@ import (
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/plotutil"
 	"gonum.org/v1/plot/vg"
+
+	"odl/internal/chart"
 )
 
 // plotRatios draws a bar for each comparison with another transport, to the right where odl wins.
@@ -68,30 +68,18 @@ func (rep *report) plotCurves(dir string) error {
 }
 
 func plotCurve(rows []row, path string) error {
-	lines := map[string]plotter.XYs{}
-	var ticks plot.ConstantTicks
+	curves := chart.Chart{Title: rows[0].Test + " (sim is a software cable)", Unit: rows[0].Unit, Logarithmic: true}
+	drawn := map[pointKey]bool{} // a setup may be in several comparisons
 	for _, r := range rows {
 		for _, p := range append([]point{r.Subject}, r.Peers...) {
-			if xy := (plotter.XY{X: float64(r.Size), Y: p.Median}); !slices.Contains(lines[p.Setup], xy) {
-				lines[p.Setup] = append(lines[p.Setup], xy)
+			if key := (pointKey{r.Test, p.Setup, r.Size}); !drawn[key] {
+				drawn[key] = true
+				curves.Add(p.Setup, r.Size, p.Median)
 			}
 		}
 	}
-	for size := 1; size <= maxSize; size *= 4 {
-		ticks = append(ticks, plot.Tick{Value: float64(size), Label: sizeName(size)})
-	}
-
-	p := plot.New()
-	p.Title.Text = rows[0].Test + " (sim is a software cable)"
-	p.X.Label.Text, p.X.Scale, p.X.Tick.Marker = "message size", plot.LogScale{}, ticks
-	p.Y.Label.Text, p.Y.Scale, p.Y.Tick.Marker = rows[0].Unit, plot.LogScale{}, plot.LogTicks{Prec: -1}
-	p.Legend.Top, p.Legend.Left = true, true
-	p.Add(plotter.NewGrid())
-	var namedLines []any
-	for _, name := range slices.Sorted(maps.Keys(lines)) {
-		namedLines = append(namedLines, name, lines[name])
-	}
-	if err := plotutil.AddLinePoints(p, namedLines...); err != nil {
+	p, err := curves.Plot()
+	if err != nil {
 		return err
 	}
 	return p.Save(9*vg.Inch, 5*vg.Inch, path)
