@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sys/unix"
 
 	"odl/internal/device"
@@ -131,7 +132,7 @@ func (h *Host) checkPermissions() Finding {
 		if err != nil || gid == 0 || info.Mode()&0o060 != 0o060 {
 			return denied.fix("install 71-odl-tb5.rules, which odl-dkms holds, and run `sudo udevadm trigger`")
 		}
-		return denied.fix("run `sudo usermod -aG %s $USER`, and log in again", group.Name)
+		return denied.fix("run `sudo usermod -aG %s $USER`, and log in again", shellescape.Quote(group.Name))
 	}
 	return found(OK, "this user may open every device")
 }

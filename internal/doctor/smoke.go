@@ -9,9 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 	"time"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"odl/fabric"
 	"odl/internal/launch"
@@ -159,7 +160,7 @@ func (h *Host) run(ctx context.Context, log string, environ []string, args ...st
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 	output, err := cmd.CombinedOutput()
-	h.logs[log] = fmt.Sprintf("$ %s\n%s", strings.Join(args, " "), output)
+	h.logs[log] = fmt.Sprintf("$ %s\n%s", shellescape.QuoteCommand(args), output)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		h.logs[log] += fmt.Sprintln(err)
 	}
