@@ -75,7 +75,7 @@ func TestDoctorNamesALinkThatCarriesNothing(t *testing.T) {
 
 func TestBundle(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "bug report")
-	f := examine(t, "mpi", wrapOpenMPI(t, ""), []string{"API_TOKEN=hunter2", "ODL_LOG=info"}, "--bundle", dir)
+	f := examine(t, "mpi", wrapOpenMPI(t, ""), []string{"API_TOKEN=hunter2", "ODL_LOG=info", "NCCL_NET=IB"}, "--bundle", dir)
 	assert.Equal(t, doctor.OK, f.Verdict, f)
 	logs, err := filepath.Glob(filepath.Join(dir, "*"))
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestBundle(t *testing.T) {
 		require.NoError(t, err)
 		all.Write(text)
 	}
-	for _, want := range []string{"ran a job over odl", "rank 1 checked", "ODL_LOG=info", "Linux version"} {
+	for _, want := range []string{"ran a job over odl", "rank 1 checked", "ODL_LOG=info", "NCCL_NET=IB", "Linux version"} {
 		assert.Contains(t, all.String(), want)
 	}
 	assert.NotContains(t, all.String(), "hunter2")

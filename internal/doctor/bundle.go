@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	ourSettings = regexp.MustCompile(`^(ODL_|FI_|UCX_|OMPI_MCA_|MPIR_CVAR_|RDMAV_|LD_PRELOAD=|LD_LIBRARY_PATH=)`)
+	ourSettings = regexp.MustCompile(`^(ODL_|FI_|UCX_|OMPI_MCA_|MPIR_CVAR_|NCCL_|RDMAV_|LD_PRELOAD=|LD_LIBRARY_PATH=)`)
 	ourMessages = regexp.MustCompile(`(?im)^.*(odl|thunderbolt|usb4|^\$ dmesg|^dmesg:).*\n`)
 )
 
