@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -71,18 +72,27 @@ static const struct odl_cm_verbs verbs = {
 static void *librdmacm;
 static int unusable;
 
+/* As in every ODL_* setting, neither case nor the spaces around the word matter. */
+static bool is_word(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	text += strspn(text, " \t");
+	return !strncasecmp(text, word, length) && !text[length + strspn(text + length, " \t")];
+}
+
 static void choose(void)
 {
-	const char *choice = getenv("ODL_VERBS_CM");
+	const char *choice = getenv("ODL_VERBS_CM") ?: "";
 
-	if (!choice || !*choice || !strcasecmp(choice, "odl")) {
+	if (is_word(choice, "") || is_word(choice, "odl")) {
 		void (*attach)(const struct odl_cm_verbs *) = odl_core_symbol("odl_rdma_attach");
 
 		if (attach)
 			attach(&verbs);
 		else
 			unusable = ELIBACC;
-	} else if (!strcasecmp(choice, "kernel")) {
+	} else if (is_word(choice, "kernel")) {
 		librdmacm = dlopen("librdmacm.so.1", RTLD_NOW);
 		if (!librdmacm) {
 			fprintf(stderr, "odl: ODL_VERBS_CM=kernel: %s\n", dlerror());

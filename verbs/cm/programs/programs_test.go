@@ -86,7 +86,7 @@ func TestInterface(t *testing.T) {
 
 func TestChoiceOfConnectionManager(t *testing.T) {
 	s := pairtest.New(t, "")
-	testrun.Run(t, cmcheck(s, "refusals", "ODL_VERBS_CM=ODL"))
+	testrun.Run(t, cmcheck(s, "refusals", "ODL_VERBS_CM= ODL "))
 
 	bad := testrun.Start(t, cmcheck(s, "refusals", "ODL_VERBS_CM=tcp")).Wait()
 	require.NotZero(t, bad.Code)
