@@ -3,7 +3,8 @@
 //
 // Entries are hashed by tag, and by tag and source, so exact tags match in constant time. MPI
 // libraries ignore a few protocol bits even in an exact tag; the table learns which, and leaves
-// them out of the hash. Receives that ignore more are searched in order.
+// them out of the hash. Receives that ignore more are searched in order. Most programs match the
+// oldest entry every time, so nothing is hashed until that fails.
 package match
 
 import (
@@ -80,6 +81,8 @@ type side[T any] struct {
 	tags, sources []chain[T]
 	// wild holds the receives that no hash can find.
 	wild chain[T]
+	// fresh is the oldest entry that is not hashed yet. Those after it are not either.
+	fresh *Entry[T]
 }
 
 func bucket[T any](chains []chain[T], key uint64, source uint32) *chain[T] {
@@ -104,10 +107,7 @@ type Table[T any] struct {
 }
 
 // AddReceive adds a receive for which FindMessage found nothing.
-func (t *Table[T]) AddReceive(e *Entry[T]) {
-	t.learn(e.Ignore)
-	t.add(&t.receives, e)
-}
+func (t *Table[T]) AddReceive(e *Entry[T]) { t.add(&t.receives, e) }
 
 // AddMessage adds a message for which FindReceive found nothing.
 func (t *Table[T]) AddMessage(e *Entry[T]) { t.add(&t.messages, e) }
@@ -116,10 +116,23 @@ func (t *Table[T]) add(s *side[T], e *Entry[T]) {
 	t.order++
 	e.order = t.order
 	s.all.append(e, inAll)
-	if s.count++; s.count > len(s.tags) {
-		t.rehash(s, max(64, 4*len(s.tags)))
-	} else {
-		t.index(s, e)
+	if s.count++; s.fresh == nil {
+		s.fresh = e
+	}
+}
+
+// catchUp hashes the fresh entries.
+func (t *Table[T]) catchUp(s *side[T]) {
+	if s == &t.receives {
+		for e := s.fresh; e != nil; e = e.links[inAll].next {
+			t.learn(e.Ignore)
+		}
+	}
+	if s.count > len(s.tags) {
+		s.unhash(max(64, 2<<bits.Len(uint(s.count))))
+	}
+	for ; s.fresh != nil; s.fresh = s.fresh.links[inAll].next {
+		t.index(s, s.fresh)
 	}
 }
 
@@ -137,19 +150,19 @@ func (t *Table[T]) index(s *side[T], e *Entry[T]) {
 	}
 }
 
-func (t *Table[T]) rehash(s *side[T], size int) {
-	s.tags, s.sources, s.wild = make([]chain[T], size), make([]chain[T], size), chain[T]{}
+// unhash makes every entry fresh again, with empty chains of a new size.
+func (s *side[T]) unhash(size int) {
+	s.tags, s.sources, s.wild, s.fresh = make([]chain[T], size), make([]chain[T], size), chain[T]{}, s.all.head
 	for e := s.all.head; e != nil; e = e.links[inAll].next {
 		e.links[inTags].chain, e.links[inSources].chain = nil, nil
-		t.index(s, e)
 	}
 }
 
 func (t *Table[T]) learn(ignore uint64) {
 	if ignore&^t.loose != 0 && bits.OnesCount64(t.loose|ignore) <= maxLooseBits {
 		t.loose |= ignore
-		t.rehash(&t.receives, len(t.receives.tags))
-		t.rehash(&t.messages, len(t.messages.tags))
+		t.receives.unhash(len(t.receives.tags))
+		t.messages.unhash(len(t.messages.tags))
 	}
 }
 
@@ -160,9 +173,13 @@ func (t *Table[T]) RemoveReceive(e *Entry[T]) { t.receives.remove(e) }
 func (t *Table[T]) RemoveMessage(e *Entry[T]) { t.messages.remove(e) }
 
 func (s *side[T]) remove(e *Entry[T]) {
+	if s.fresh == e {
+		s.fresh = e.links[inAll].next
+	} else {
+		e.unlink(inTags)
+		e.unlink(inSources)
+	}
 	e.unlink(inAll)
-	e.unlink(inTags)
-	e.unlink(inSources)
 	s.count--
 }
 
@@ -172,6 +189,7 @@ func (t *Table[T]) FindReceive(source uint32, tag uint64) *Entry[T] {
 	if oldest := s.all.head; oldest == nil || oldest.accepts(source, tag) {
 		return oldest
 	}
+	t.catchUp(s)
 	var best *Entry[T]
 	search := func(c *chain[T], link int) {
 		for e := c.head; e != nil && (best == nil || e.order < best.order); e = e.links[link].next {
@@ -189,10 +207,11 @@ func (t *Table[T]) FindReceive(source uint32, tag uint64) *Entry[T] {
 // FindMessage returns the oldest message that a receive accepts, or nil.
 func (t *Table[T]) FindMessage(receive *Entry[T]) *Entry[T] {
 	s := &t.messages
-	if s.count == 0 {
-		return nil
+	if oldest := s.all.head; oldest == nil || receive.accepts(oldest.Source, oldest.Tag) {
+		return oldest
 	}
 	t.learn(receive.Ignore)
+	t.catchUp(s)
 	c, link := &s.all, inAll
 	if receive.Ignore&^t.loose == 0 {
 		if c, link = bucket(s.tags, receive.Tag&^t.loose, AnySource), inTags; receive.Source != AnySource {

@@ -57,6 +57,7 @@ func TestExactTagsWithProtocolBitsKeepChainsShort(t *testing.T) {
 	for tag := range uint64(100_000) {
 		table.AddReceive(&Entry[int]{Source: 1, Tag: tag, Ignore: 0x1f << 51})
 	}
+	require.Equal(t, uint64(99_999), table.FindReceive(1, 99_999).Tag)
 	require.Nil(t, table.receives.wild.head)
 	for _, c := range table.receives.sources {
 		length := 0
