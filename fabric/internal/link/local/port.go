@@ -28,10 +28,12 @@ type greeting struct {
 
 // Port is an endpoint's socket, with the rings that others have sent to it.
 type Port struct {
-	station     wire.Station
-	poller      *link.Poller
-	warn        func(error)
-	listener    int
+	station  wire.Station
+	poller   *link.Poller
+	warn     func(error)
+	listener int
+	// spare is a descriptor to give up when there is none left, so that a caller can be turned away.
+	spare       int
 	closeSocket func()
 	callers     []*caller
 	inboxes     []*link.Inbox
@@ -70,8 +72,11 @@ func Listen(station wire.Station, poller *link.Poller, warn func(error)) (*Port,
 		return nil, fmt.Errorf("opening port %d: %w", station.Port(), err)
 	}
 	p := &Port{station: station, poller: poller, warn: warn, listener: socket}
-	p.closeSocket, err = poller.Watch(socket, p.accept)
-	return p, err
+	if p.closeSocket, err = poller.Watch(socket, p.accept); err != nil {
+		return nil, err
+	}
+	p.reserve()
+	return p, nil
 }
 
 // Inboxes returns the rings to poll, and lets go of those that are empty for good.
@@ -116,11 +121,15 @@ func (p *Port) drop(c *caller) {
 func (p *Port) accept() {
 	for {
 		socket, _, err := unix.Accept4(p.listener, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
-		if err != nil {
-			if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINVAL) {
-				p.warn(fmt.Errorf("accepting a peer: %w", err))
-			}
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINVAL) {
 			return
+		}
+		if err != nil {
+			if !p.turnAway() {
+				return
+			}
+			p.warn(fmt.Errorf("refusing a peer: %w", err))
+			continue
 		}
 		if _, err := Neighbour(socket); err != nil {
 			_ = unix.Close(socket)
@@ -134,6 +143,16 @@ func (p *Port) accept() {
 		p.callers = append(p.callers, c)
 		p.hear(c)
 	}
+}
+
+func (p *Port) reserve() { p.spare, _ = unix.Eventfd(0, unix.EFD_CLOEXEC) }
+
+// turnAway hangs up on a caller that we cannot accept, which would otherwise wait for ever.
+func (p *Port) turnAway() bool {
+	_ = unix.Close(p.spare)
+	defer p.reserve()
+	socket, _, err := unix.Accept4(p.listener, unix.SOCK_CLOEXEC)
+	return err == nil && unix.Close(socket) == nil
 }
 
 // hear takes the caller's greeting, or notes that it has hung up.
@@ -232,6 +251,7 @@ func (c *caller) revoke() {
 func (p *Port) Close() {
 	_ = unix.Shutdown(p.listener, unix.SHUT_RDWR)
 	p.closeSocket()
+	_ = unix.Close(p.spare)
 	for _, c := range p.callers {
 		if c.head != nil {
 			c.revoke()

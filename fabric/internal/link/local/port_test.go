@@ -1,0 +1,38 @@
+package local
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/wire"
+)
+
+func TestCallerIsTurnedAwayWhenDescriptorsRunOut(t *testing.T) {
+	poller, err := link.NewPoller()
+	require.NoError(t, err)
+	defer poller.Close()
+	var warning error
+	station := wire.Station(os.Getpid())
+	port, err := Listen(station, poller, func(err error) { warning = err })
+	require.NoError(t, err)
+	defer port.Close()
+	gone := false
+	rail, err := port.Dial(station, link.Shm, false, func() { gone = true })
+	require.NoError(t, err)
+	defer rail.Close()
+
+	var limit unix.Rlimit
+	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(port.spare) + 1, Max: limit.Max}))
+	defer func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+	for !gone && poller.Wait(10*time.Second) {
+		poller.Dispatch()
+	}
+	require.True(t, gone)
+	require.ErrorIs(t, warning, unix.EMFILE)
+}
