@@ -109,13 +109,13 @@ func (p *Peer) acknowledged(ack uint32, sack []uint64) {
 			p.wake()
 		}
 	}
-	for w := p.unacked.head; w != nil && int32(ack-w.number) >= 0; w = p.unacked.head {
+	for w := p.unacked.head; w != nil && int32(ack-w.ackedBy) >= 0; w = p.unacked.head {
 		p.finish(p.unacked.pop(), OK)
 	}
 }
 
 // awaitAck ends a work once all frames sent so far are acknowledged.
 func (p *Peer) awaitAck(w *work) {
-	w.number = p.seq
+	w.ackedBy = p.seq
 	p.unacked.push(w)
 }

@@ -18,8 +18,8 @@ func (c *Channel) refused(w *work, status Status) {
 	if status == ErrNoReceive {
 		limit = c.policy.ReceiveWait
 	}
-	if Status(w.pending) != status {
-		w.pending, c.refusedAt = int32(status), now
+	if w.refusal != status {
+		w.refusal, c.refusedAt = status, now
 	}
 	giveUpAt := link.Never
 	if limit >= 0 {

@@ -27,7 +27,7 @@ func (c *Channel) sendDatagram(w *work, op *Op) {
 		w.from = append(w.from[:0], own)
 	}
 	w.regions, w.flags = w.regions[:0], w.flags&^(Fence|Delivered)
-	w.peer, w.remoteChannel, w.number = op.Peer, uint16(op.Channel), uint32(c.number)
+	w.peer, w.remoteChannel, w.localChannel = op.Peer, uint16(op.Channel), c.number
 	if op.Channel == 0 {
 		c.end(w, OK)
 		return

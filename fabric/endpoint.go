@@ -70,6 +70,8 @@ type Endpoint struct {
 	byEpoch   map[uint32]*Peer
 	peers     map[peerKey]*Peer
 	connected []*Peer
+	// lastSource is the number of the newest peer.
+	lastSource uint32
 	// departed holds closed peers that receives still wait for.
 	departed []*Peer
 	// strayAt is when a frame of no connection may next be answered.

@@ -12,8 +12,6 @@ const (
 	firstHelloPause = time.Millisecond
 	// strayPause bounds the work that frames of no connection can cause.
 	strayPause = 5 * time.Millisecond
-	// maxPeers bounds the peers that others can make an endpoint remember.
-	maxPeers = 1 << 16
 )
 
 func (p *Peer) sayHello() {
@@ -52,7 +50,7 @@ func (e *Endpoint) onHello(in *link.Inbox, h *wire.Header, body []byte) bool {
 	}
 	p := e.peers[peerKey{h.From, hello.Secret}]
 	stranger := p == nil || p.state == idle || p.state == down
-	if hello.YourSecret != e.address.Secret || stranger && e.closing || p == nil && len(e.peers) >= maxPeers ||
+	if hello.YourSecret != e.address.Secret || stranger && e.closing || p == nil && !e.admits() ||
 		p != nil && p.state == down && hello.Born == p.remoteBorn {
 		e.refuse(in, h.From, hello.Epoch)
 		return false

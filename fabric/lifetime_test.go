@@ -185,3 +185,25 @@ func TestPeerLearnsOfAConnectionGivenUpWithoutAReset(t *testing.T) {
 		require.Equal(t, ErrPeerLost, a.await(Received).Status)
 	})
 }
+
+func TestDeadPeersAreForgottenUnlessTheyLeftAMessage(t *testing.T) {
+	a, b := openPair(t, testLinks["shm"])
+	b.post(Op{Flags: Inject | Silent, Buffer: one([]byte("left"))})
+	b.Close()
+	a.await(PeerDown)
+	nobody := b.Address()
+	for range 3 * forgetBatch {
+		nobody.Secret += 2
+		p, err := a.Peer(nobody)
+		require.NoError(t, err)
+		require.NoError(t, a.Post(&Op{Peer: p}))
+		require.Equal(t, ErrPeerLost, a.await(Sent).Status)
+	}
+	require.LessOrEqual(t, len(a.peers), forgetBatch+1)
+	sender, err := a.Peer(b.Address())
+	require.NoError(t, err)
+	got := make([]byte, 4)
+	a.receive(Receive{Peer: sender, Buffer: one(got)})
+	require.Equal(t, OK, a.await(Received).Status)
+	require.Equal(t, "left", string(got))
+}

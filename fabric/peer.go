@@ -22,12 +22,6 @@ const (
 	down
 )
 
-// peerKey leaves out the high half of the host id, which an address may lack.
-type peerKey struct {
-	station wire.Station
-	secret  uint64
-}
-
 // Peer is another endpoint, as one endpoint sees it.
 type Peer struct {
 	// Label is the front's to use. It starts at 0, also for a peer that connected to us.
@@ -96,33 +90,6 @@ type connection struct {
 
 // Address returns the peer's address.
 func (p *Peer) Address() Address { return p.address }
-
-// Peer returns the one Peer for an address, which may be our own. It connects on first use. A host
-// that no link reaches is an error that names it and wraps ErrUnreachable.
-func (e *Endpoint) Peer(address Address) (*Peer, error) {
-	if err := address.check(); err != nil {
-		return nil, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closing {
-		return nil, ErrClosed
-	}
-	if p := e.peers[peerKey{address.station(), address.Secret}]; p != nil {
-		return p, nil
-	}
-	kind, err := e.network.Choose(uint32(address.Host))
-	if err != nil {
-		return nil, err
-	}
-	return e.addPeer(address, kind), nil
-}
-
-func (e *Endpoint) addPeer(address Address, kind link.Kind) *Peer {
-	p := &Peer{endpoint: e, address: address, station: address.station(), source: uint32(len(e.peers) + 1), kind: kind}
-	e.peers[peerKey{p.station, address.Secret}] = p
-	return p
-}
 
 // reach dials the peer if need be, and returns OK unless it is down.
 func (p *Peer) reach() Status {

@@ -73,7 +73,7 @@ func (e *Endpoint) workFor(op *Op, p *Peer, length uint64) *work {
 	case op.Verb == Atomic:
 		w.operator, w.datatype = op.Operator, op.Datatype
 		w.into, w.expected = append(w.into, op.Result...), segments(op.Result).length()
-		w.length, w.room = length*uint64(op.Operator.Operands()), length
+		w.length = length * uint64(op.Operator.Operands())
 		operands := e.works.own(w, w.length)
 		segments(op.Buffer).gather(operands[:min(length, w.length)], 0)
 		segments(op.Compare).gather(operands[min(length, w.length):], 0)
@@ -151,15 +151,7 @@ func (e *Endpoint) reportSent(w *work) {
 		w.flags&fireAndForget == fireAndForget && w.status == ErrPeerClosed && w.verb == Send && w.channel == nil {
 		return
 	}
-	length := w.length
-	switch w.verb {
-	case Read:
-		length = w.expected
-	case Atomic:
-		length = w.room
-	case Send, Write:
-	}
-	e.describeCompletion(Sent, w).Length = length
+	e.describeCompletion(Sent, w).Length = w.span()
 	e.report(e.handlerOf(w))
 }
 

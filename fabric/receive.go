@@ -34,7 +34,7 @@ func (r *Receive) pattern(entry *match.Entry[*work]) {
 
 func (e *Endpoint) workForReceive(r *Receive) *work {
 	w := e.works.take(posted, r.Peer)
-	w.flags, w.cookie, w.room = r.Flags&(Tagged|Multi|Silent), r.Cookie, uint64(r.MinFree)
+	w.flags, w.cookie, w.minFree = r.Flags&(Tagged|Multi|Silent), r.Cookie, uint64(r.MinFree)
 	w.into, w.regions = append(w.into, r.Buffer...), append(w.regions, r.Regions...)
 	return w
 }
@@ -90,7 +90,7 @@ func (e *Endpoint) carve(w *work, length uint64) (target *work, last bool) {
 	child.regions = append(child.regions, w.regions...)
 	w.offset += size
 	w.pending++
-	if uint64(len(free))-size < max(w.room, 1) {
+	if uint64(len(free))-size < max(w.minFree, 1) {
 		w.role = spent
 	}
 	return child, w.role == spent

@@ -100,7 +100,7 @@ func (p *Peer) onPull(body []byte) bool {
 	}
 	if pull.Length > 0 {
 		answer := p.answer(pull.Sink, pull.Length)
-		answer.parent, answer.flags, answer.key = w, w.flags&Delivered, pull.Offset
+		answer.parent, answer.flags, answer.start = w, w.flags&Delivered, pull.Offset
 		answer.from = w.from.appendRange(answer.from, pull.Offset, pull.Length)
 		answer.regions = append(answer.regions, w.regions...)
 		if p.directAddress(w, w.from, w.length) != 0 {
@@ -125,7 +125,7 @@ func (p *Peer) settleOffer(w *work) {
 	}
 }
 
-// answer queues a work that sends Data to the peer's sink. Its key is the offset to start at.
+// answer queues a work that sends Data to the peer's sink.
 func (p *Peer) answer(sink, length uint64) *work {
 	w := p.endpoint.works.take(answering, p)
 	w.remoteID, w.length = sink, length
@@ -136,7 +136,7 @@ func (p *Peer) answer(sink, length uint64) *work {
 }
 
 func (p *Peer) sendData(slot []byte, w *work) {
-	data := wire.Data{Sink: w.remoteID, Offset: w.key + w.offset}
+	data := wire.Data{Sink: w.remoteID, Offset: w.start + w.offset}
 	data.Written = p.writeDirect(w)
 	// Lent memory must stay until it is acknowledged. What was written directly is delivered.
 	waits := p.sender != nil && w.owned == nil || w.flags&Delivered != 0 && data.Written == 0

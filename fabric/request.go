@@ -8,21 +8,17 @@ import "odl/fabric/internal/wire"
 func (p *Peer) sendRequest(slot []byte, f *flow, w *work) {
 	request := wire.Request{
 		Flags: wire.Flags(w.flags & (HasData | Solicited)), Verb: uint8(w.verb),
-		Sink: w.id, Key: w.key, Address: w.address, Length: w.length, Data: w.data,
+		Sink: w.id, Key: w.key, Address: w.address, Length: w.span(), Data: w.data,
 	}
-	switch w.verb {
-	case Read:
-		request.Length = w.expected
-	case Atomic:
-		request.Operator, request.Datatype, request.Length = uint8(w.operator), uint8(w.datatype), w.room
+	if w.verb == Atomic {
+		request.Operator, request.Datatype = uint8(w.operator), uint8(w.datatype)
 		if w.expected > 0 {
 			request.Flags |= wire.Fetch
 		}
-	case Send, Write:
 	}
 	if w.remoteChannel != 0 {
 		request.Flags |= wire.Datagram
-		request.Channel, request.Source = w.remoteChannel, uint16(w.number)
+		request.Channel, request.Source = w.remoteChannel, w.localChannel
 	} else {
 		f.number++
 		w.number, request.Number, request.Round = f.number, f.number, f.round

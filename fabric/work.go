@@ -48,9 +48,12 @@ type task struct {
 	// started says that its first frame is out, and judged that its Reply is in.
 	started, judged bool
 	flags           Flags
-	remoteChannel   uint16
-	// number is a request's number, or the sequence number after the last frame of any other work.
-	number uint32
+	// refusal is why the peer last refused a channel's request.
+	refusal Status
+	// remoteChannel is the peer's channel, and localChannel the one that a datagram is from.
+	remoteChannel, localChannel uint16
+	// number is a request's number, and ackedBy the acknowledgement that ends any other work.
+	number, ackedBy uint32
 	// pending counts what it waits for besides its own frames. lent counts frames kept by reference.
 	pending, lent int32
 	// charge is the eager credit that a message holds.
@@ -70,8 +73,21 @@ type task struct {
 	length, offset uint64
 	// expected is how many bytes Data frames must bring, and moved how many they have.
 	expected, moved uint64
-	// room is what a Multi receive must have left to take another message.
-	room uint64
+	// start is where in the peer's sink an answer's first byte lands.
+	start uint64
+	// minFree is what a Multi receive must have left to take another message.
+	minFree uint64
+}
+
+// span returns how many bytes of the peer's memory, or of a message, an Op covers.
+func (w *work) span() uint64 {
+	switch {
+	case w.verb == Read, w.verb == Atomic && w.operator == Load:
+		return w.expected
+	case w.verb == Atomic:
+		return w.length / uint64(w.operator.Operands())
+	}
+	return w.length
 }
 
 // usable reports whether the work's memory is still registered.
