@@ -211,10 +211,14 @@ static void check_rails(struct odl_link *link)
 		return;
 	hang_up(link);
 	new_epoch(link);
-	if (alive)
+	if (alive) {
 		odl_tunnels_release(link, alive);
-	else
-		fail(link, ODL_NO_DATA);
+		return;
+	}
+	/* Firmware from Titan Ridge on accepts a second tunnel, but supports only one. */
+	if (!odl_wire_proven(&link->tunnels[0].wire))
+		odl_tunnels_release(link, 1);
+	fail(link, ODL_NO_DATA);
 }
 
 static void try_connect(struct odl_link *link)

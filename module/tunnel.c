@@ -75,6 +75,9 @@ static int change_paths(struct odl_link *link, const struct odl_tunnel *tunnel, 
 	bool removing = link->gone;
 	int err;
 
+	/* The core would build the tunnel, and then ignore the call to disable it. */
+	if (enable && READ_ONCE(link->xd->is_unplugged))
+		return -ENODEV;
 	if (!removing)
 		mutex_unlock(&link->lock);
 	if (enable)

@@ -9,6 +9,7 @@
  * also prove a new path, and find a dead one. See docs/module.md.
  */
 
+#include <linux/delay.h>
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
 
@@ -194,10 +195,13 @@ void odl_wire_open(struct odl_wire *wire)
 /* The rail has given the wire back, and its paths are disabled. */
 void odl_wire_stop(struct odl_wire *wire)
 {
+	int tries = 4;
+
 	if (!wire->buffers)
 		return;
-	/* The core warns if it finds the interrupt already off. */
-	odl_wire_unmask(wire);
+	/* The core warns if it finds the interrupt off, and a latched one turns it off again. */
+	while (tries-- && odl_wire_unmask(wire))
+		usleep_range(300, 600);
 	tb_ring_stop(wire->rx_ring);
 	tb_ring_stop(wire->tx_ring);
 	free_buffers(wire, buffer_count());
@@ -411,6 +415,8 @@ struct odl_buffer *odl_wire_receive(struct odl_wire *wire, const struct odl_tb5_
 
 	if (!filled)
 		return NULL;
+	/* The core does not order the buffer's contents after its descriptor. */
+	dma_rmb();
 	buffer = container_of(filled, struct odl_buffer, frame);
 	dma_sync_single_for_cpu(wire->dma, filled->buffer_phy, received_size(buffer),
 				DMA_FROM_DEVICE);
