@@ -40,7 +40,7 @@ func (p *Peer) beginDebt(in *link.Inbox) {
 		a.every = in.Slots() / 2
 		return
 	}
-	if window := uint16(min(in.Share()*len(p.route.Rails), wire.MaxWindow)); window != a.window {
+	if window := uint16(min(in.Share()*p.railsUp(), wire.MaxWindow)); window != a.window {
 		a.window, a.every, a.inFull = window, min(max(int(window)/4, 1), maxAckEvery), true
 	}
 	a.at = e.now + reliable.AckDelay

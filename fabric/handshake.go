@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"slices"
 	"time"
 
 	"odl/fabric/internal/link"
@@ -103,6 +104,7 @@ func (p *Peer) onWelcome(in *link.Inbox, body []byte) bool {
 }
 
 func (p *Peer) establish(in *link.Inbox, hello *wire.Hello) {
+	p.heardRails |= p.railsInto(in)
 	if p.state == dialling {
 		p.state, p.remoteEpoch, p.remoteBorn, p.helloAt = established, hello.Epoch, hello.Born, link.Never
 		p.receiver.Start(hello.Epoch)
@@ -156,12 +158,18 @@ func (e *Endpoint) onReset(from wire.Station, body []byte) bool {
 // on other rails; if it is not, the timers find that out.
 func (e *Endpoint) onPortGone(in *link.Inbox, from wire.Station) {
 	for _, p := range e.connected {
-		for i, back := range p.route.Returns {
-			if back == in && p.station == from {
-				p.goneRails |= 1 << i
-				p.keepaliveAt = 0
-				e.schedule(0)
-			}
+		if rails := p.railsInto(in); rails != 0 && p.station == from {
+			p.goneRails |= rails
+			p.keepaliveAt = 0
+			e.schedule(0)
 		}
 	}
+}
+
+// railsInto returns a bit for the rail whose answers come to an inbox.
+func (p *Peer) railsInto(in *link.Inbox) uint8 {
+	if i := slices.Index(p.route.Returns, in); i >= 0 {
+		return 1 << i
+	}
+	return 0
 }

@@ -3,9 +3,13 @@ package fabric
 import (
 	"bytes"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"odl/fabric/internal/link"
+	"odl/fabric/internal/link/sim"
 )
 
 func TestMessagesOutliveTheirSender(t *testing.T) {
@@ -206,4 +210,30 @@ func TestDeadPeersAreForgottenUnlessTheyLeftAMessage(t *testing.T) {
 	a.receive(Receive{Peer: sender, Buffer: one(got)})
 	require.Equal(t, OK, a.await(Received).Status)
 	require.Equal(t, "left", string(got))
+}
+
+func TestRailWithoutThePortDoesNotTurnAnOutageIntoADeath(t *testing.T) {
+	w := newWorld(0)
+	w.kind, w.burst, w.nearWrap = link.TB, 0, false
+	w.faults = sim.Faults{Rails: 2, Unplug: time.Millisecond, UnplugRails: 1, Replug: 2 * time.Second}
+	var got inbox
+	a, b := w.open(1, Config{Handler: &got}), w.open(2, Config{})
+	p, err := a.Peer(b.Address())
+	require.NoError(t, err)
+	runFor := func(span time.Duration) {
+		for end := w.now + span; w.now < end; w.now += span / 100 {
+			w.carry()
+			a.pass()
+			b.pass()
+		}
+	}
+	require.Equal(t, OK, p.reach())
+	a.onPortGone(p.route.Returns[1], p.station)
+	w.wires[1].flying = nil
+	w.ports[a.station].inboxes = p.route.Returns[:1]
+	runFor(2 * time.Millisecond)
+	require.NoError(t, a.Post(&Op{Peer: p, Flags: Delivered}))
+	runFor(3 * time.Second)
+	sent, ok := got.take(Sent)
+	require.Equal(t, []any{true, OK}, []any{ok, sent.Status})
 }

@@ -48,9 +48,10 @@ type Peer struct {
 type connection struct {
 	route *link.Route
 	stats *LinkStats
-	// rail is the one that the last slot came from. Bit i of goneRails says that rail i found no port.
-	rail      int
-	goneRails uint8
+	// rail is the one that the last slot came from.
+	rail int
+	// Bit i of goneRails says that rail i found no port, and of heardRails that it once had one.
+	goneRails, heardRails uint8
 	// epoch is what frames to us carry, and our first sequence number; remoteEpoch is the peer's.
 	epoch, remoteEpoch uint32
 

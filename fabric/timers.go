@@ -83,7 +83,8 @@ func (p *Peer) checkRoute() Status {
 	case up:
 		p.downSince = 0
 		return OK
-	case p.goneRails != 0:
+	case p.goneRails&p.heardRails != 0, p.goneRails != 0 && p.heardRails == 0:
+		// A rail that never had the port says nothing of a peer that others reached.
 		return ErrPeerLost
 	case p.downSince == 0:
 		p.downSince = e.now

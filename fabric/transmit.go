@@ -152,6 +152,20 @@ func (p *Peer) railUp(rail int) bool {
 	return p.goneRails>>rail&1 == 0 && p.route.Rails[rail].Up(p.endpoint.now)
 }
 
+// railsUp counts the rails that carry frames, and is at least 1.
+func (p *Peer) railsUp() int {
+	if len(p.route.Rails) == 1 {
+		return 1
+	}
+	up := 0
+	for rail := range p.route.Rails {
+		if p.railUp(rail) {
+			up++
+		}
+	}
+	return max(up, 1)
+}
+
 func (p *Peer) slotOn(rail int) []byte {
 	if !p.railUp(rail) {
 		return nil
