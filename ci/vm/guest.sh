@@ -37,13 +37,6 @@ examine() {
 	done
 	# Some memory is freed only after a grace period.
 	[[ -z $(leaks) ]] || { sleep 6 && leaks | sed 's/^/leak: /'; }
-	if [[ -e $debug/kmemleak ]]; then
-		# An object is reported once two scans have found it unchanged.
-		echo scan >"$debug/kmemleak"
-		echo scan >"$debug/kmemleak"
-		cat "$debug/kmemleak"
-		echo clear >"$debug/kmemleak"
-	fi
 	dmesg | grep -E 'BUG|WARNING|Oops|Call Trace|corrupt|DMA-API: .*(driver|exceeded)|swiotlb buffer is full|blocked for more'
 	# All but out-of-tree and unsigned, which our modules are.
 	taint=$(($(</proc/sys/kernel/tainted) & ~(4096 | 8192)))

@@ -72,7 +72,8 @@ build_kasan() {
 		echo "kernel.sh: Kconfig refused the options above" >&2
 		exit 1
 	fi
-	make -s -C "$dir/build" -j"$(nproc)" bzImage modules >&2
+	# Every allocation records its stack. With the unwinder checked too, that is half of the guest's time.
+	make -s -C "$dir/build" -j"$(nproc)" KASAN_SANITIZE_{unwind_frame,stacktrace,extable,lockdep}.o=n bzImage modules >&2
 	make -s -C "$dir/build" INSTALL_MOD_PATH="$dir" modules_install >&2
 	ln -sf build/arch/x86/boot/bzImage "$dir/vmlinuz"
 }
