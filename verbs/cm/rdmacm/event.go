@@ -16,6 +16,8 @@ import (
 type channel struct {
 	*handshake.Channel
 	c *C.struct_rdma_event_channel
+	// taking keeps a second reader from a request's next event until the first has made its id.
+	taking sync.Mutex
 }
 
 var (
@@ -28,7 +30,7 @@ func newChannel() (*channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	ch := &channel{core, allocate[C.struct_rdma_event_channel]()}
+	ch := &channel{Channel: core, c: allocate[C.struct_rdma_event_channel]()}
 	ch.c.fd = C.int(core.Fd())
 	channels.add(ch.c, ch)
 	return ch, nil
@@ -95,11 +97,14 @@ func odl_rdma_get_cm_event(c *C.struct_rdma_event_channel, out **C.struct_rdma_c
 
 // next takes an event and does what librdmacm does before the application sees it.
 func (ch *channel) next() (*C.struct_rdma_cm_event, error) {
+	ch.taking.Lock()
 	e := ch.Next()
 	if e == nil {
+		ch.taking.Unlock()
 		return nil, errNoEvent
 	}
 	id, listener, err := ch.subjectOf(e)
+	ch.taking.Unlock()
 	if err != nil {
 		e.Ack()
 		return nil, err
