@@ -23,7 +23,7 @@ func TestSelection(t *testing.T) {
 
 	for complaint, o := range map[string]options{
 		`"pingpong" is not one of`: {tests: "pingpong"},
-		`"1M:8" is not a size`:     {sizes: "1M:8"},
+		`"1m:8" runs backwards`:    {sizes: "1M:8"},
 		"need -hosts":              {links: "tb"},
 	} {
 		_, err := selectTests(o)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/docker/go-units"
+	"odl/internal/linktest"
 )
 
 const maxSize = 256 << 20
@@ -26,18 +26,15 @@ func words(list string) []string {
 
 // parseSizes reads a list such as "8,4k:1M", where a range stands for its doublings.
 func parseSizes(list string) ([]int, error) {
-	var sizes []int
-	for _, word := range words(list) {
-		first, last, isRange := strings.Cut(word, ":")
-		if !isRange {
-			last = first
-		}
-		from, badFrom := units.RAMInBytes(first)
-		to, badTo := units.RAMInBytes(last)
-		if badFrom != nil || badTo != nil || from < 1 || from > to || to > maxSize {
-			return nil, fmt.Errorf("-sizes: %q is not a size from 1 to 256M, or a rising range such as 4k:1M", word)
-		}
-		sizes = append(sizes, doublings(int(from), int(to))...)
+	if len(words(list)) == 0 {
+		return nil, nil
+	}
+	sizes, err := linktest.ParseSizes(strings.Join(words(list), ","))
+	if err != nil {
+		return nil, fmt.Errorf("-sizes: %w", err)
+	}
+	if slices.Max(sizes) > maxSize {
+		return nil, fmt.Errorf("-sizes: %q goes past 256M", list)
 	}
 	slices.Sort(sizes)
 	return slices.Compact(sizes), nil
