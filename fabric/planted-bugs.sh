@@ -22,6 +22,6 @@ plant() {
 	echo "caught: $what ($(grep -o -- '-seed [0-9]*' "$scratch/log"))"
 }
 
-plant "sequence numbers compared without wrapping" ack.go 's/int32(ack-w.number) >= 0/ack >= w.number/'
+plant "sequence numbers compared without wrapping" ack.go 's/int32(ack-w.ackedBy) >= 0/ack >= w.ackedBy/'
 plant "an early frame accepted twice" internal/reliable/receiver.go 's/>>((ahead-1)%64)&1 != 0/>>((ahead-1)%64)\&1 == 2/'
 plant "a probe's answer ignored" ack.go 's/if ack.Echo && /if false \&\& /'
