@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"runtime/debug"
 	"sync/atomic"
+
+	"odl/fabric/internal/ring"
 )
 
 // segments is a buffer in pieces, addressed as if they lay end to end.
@@ -40,7 +42,7 @@ func (s segments) appendRange(list segments, offset, length uint64) segments {
 func (s segments) gather(dst []byte, offset uint64) {
 	for _, piece := range s {
 		if offset < uint64(len(piece)) {
-			if dst = dst[copy(dst, piece[offset:]):]; len(dst) == 0 {
+			if dst = dst[ring.Copy(dst, piece[offset:]):]; len(dst) == 0 {
 				return
 			}
 			offset = 0
@@ -54,7 +56,7 @@ func (s segments) gather(dst []byte, offset uint64) {
 func (s segments) scatter(src []byte, offset uint64) {
 	for _, piece := range s {
 		if offset < uint64(len(piece)) {
-			if src = src[copy(piece[offset:], src):]; len(src) == 0 {
+			if src = src[ring.Copy(piece[offset:], src):]; len(src) == 0 {
 				return
 			}
 			offset = 0

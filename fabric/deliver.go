@@ -72,7 +72,7 @@ func (p *Peer) sequence(h *wire.Header, body []byte) bool {
 		return true
 	case reliable.Early:
 		// Rails overtake each other all the time. On one rail, a gap is a loss to report at once.
-		if p.acks.inFull = true; len(p.route.Rails) == 1 {
+		if p.acks.inFull = true; len(p.route.Rails) == 1 && p.receiver.ShowsLoss(h.Seq) {
 			p.ackSoon()
 		}
 		if h.Kind.Base() == wire.KindData {

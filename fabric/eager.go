@@ -42,7 +42,7 @@ func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
 	eager := wire.Eager{Flags: wire.Flags(op.Flags & wireFlags), Length: uint32(length), Tag: op.Tag, Data: op.Data}
 	eager.Put(frame[wire.HeaderSize:])
 	p.credit -= chargeFor(length)
-	p.emit(frame, wire.KindEager, wire.EagerSize, nil, buffer.contiguous(0, length))
+	p.emit(frame, wire.KindEager, wire.EagerSize, nil, nil)
 	if op.Flags&More == 0 {
 		p.flush()
 	} else {
@@ -88,8 +88,9 @@ func (p *Peer) sendPart(slot []byte, kind wire.Kind, bodySize int, f *flow, w *w
 	} else if w.flags&Delivered != 0 && !awaitsReply {
 		last = wire.AckNow
 	}
-	// A work that waits for the peer anyway can lend its memory, which saves a copy.
-	if !p.emitPayload(slot, kind, last, bodySize, w, awaitsReply || last != 0) {
+	start := wire.HeaderSize + bodySize
+	payload, source, ok := w.fill(slot[start:])
+	if !ok {
 		if w.note(ErrLocalAccess); f.channel == nil && w.started {
 			p.sever()
 		} else if f.channel == nil {
@@ -97,7 +98,15 @@ func (p *Peer) sendPart(slot []byte, kind wire.Kind, bodySize int, f *flow, w *w
 		}
 		return false
 	}
-	if w.offset < w.length {
+	var lender *work
+	if awaitsReply || last != 0 {
+		// A work that waits for the peer anyway can lend its memory, which saves a copy.
+		lender = w
+	}
+	if w.offset == w.length {
+		kind |= last
+	}
+	if p.emit(slot[:start+len(payload)], kind, bodySize, lender, source); w.offset < w.length {
 		return true
 	}
 	switch p.dequeue(f); {

@@ -100,7 +100,7 @@ func (n *network) Dial(kind link.Kind, host uint32, port uint16) (*link.Route, e
 	if kind == link.Sim {
 		return route, n.dialSim(route, to, gone)
 	}
-	rail, err := n.local.Dial(to, kind, false, gone)
+	rail, err := n.local.Dial(to, local.Shape{Kind: kind, Slots: local.WideSlots}, gone)
 	route.Rails, route.Direct = []link.Rail{rail}, rail
 	return route, err
 }
@@ -115,8 +115,9 @@ func (n *network) dialSim(route *link.Route, to wire.Station, gone func()) (err 
 		}
 	}
 	n.dialled++
+	shape := local.Shape{Kind: link.Sim, Timed: faults.Timed(), Slots: max(local.WideSlots, faults.InFlight())}
 	for i := range faults.Rails {
-		ring, err := n.local.Dial(to, link.Sim, faults.Timed(), gone)
+		ring, err := n.local.Dial(to, shape, gone)
 		if err != nil {
 			route.Close()
 			return err

@@ -9,7 +9,7 @@ import (
 
 // inboxBatch is how many frames one inbox may deliver before the others, and our own output, get
 // their turn.
-const inboxBatch = 32
+const inboxBatch = 16
 
 // Progress moves frames once, without blocking, and reports whether anything completed. A caller
 // that keeps finding nothing is made to yield its core.

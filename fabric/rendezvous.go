@@ -12,12 +12,8 @@ import (
 	"odl/fabric/internal/wire"
 )
 
-const (
-	// directLimit is the least that is worth two system calls.
-	directLimit = 16 << 10
-	// directStep is how much a sender writes in one turn.
-	directStep = 4 << 20
-)
+// directLimit is the least that is worth two system calls.
+const directLimit = 16 << 10
 
 // directAddress returns where the peer may copy to or from memory, or 0.
 func (p *Peer) directAddress(w *work, memory segments, length uint64) uint64 {
@@ -123,112 +119,4 @@ func (p *Peer) settleOffer(w *work) {
 	if w.pending--; w.pending == 0 {
 		p.finish(w, OK)
 	}
-}
-
-// answer queues a work that sends Data to the peer's sink.
-func (p *Peer) answer(sink, length uint64) *work {
-	w := p.endpoint.works.take(answering, p)
-	w.remoteID, w.length = sink, length
-	p.answers++
-	p.bulk.queue.push(w)
-	p.activate(&p.bulk)
-	return w
-}
-
-func (p *Peer) sendData(slot []byte, w *work) {
-	data := wire.Data{Sink: w.remoteID, Offset: w.start + w.offset}
-	data.Written = p.writeDirect(w)
-	// Lent memory must stay until it is acknowledged. What was written directly is delivered.
-	waits := p.sender != nil && w.owned == nil || w.flags&Delivered != 0 && data.Written == 0
-	var last wire.Kind
-	if waits && w.parent != nil {
-		last = wire.AckNow
-	}
-	data.Put(slot[wire.HeaderSize:])
-	bare := slot[:wire.HeaderSize+wire.DataSize]
-	if data.Written != 0 {
-		p.emit(bare, wire.KindData|last, wire.DataSize, nil, nil)
-	} else if !p.emitPayload(slot, wire.KindData, last, wire.DataSize, w, waits) {
-		data.Status, w.offset, w.status = uint8(ErrAccess), w.length, ErrLocalAccess
-		data.Put(slot[wire.HeaderSize:])
-		p.emit(bare, wire.KindData, wire.DataSize, nil, nil)
-	}
-	if w.offset < w.length {
-		return
-	}
-	p.bulk.queue.pop()
-	if waits {
-		p.awaitAck(w)
-	} else {
-		p.finish(w, OK)
-	}
-}
-
-// writeDirect writes the next part of an answer into the peer's memory, and returns its size.
-func (p *Peer) writeDirect(w *work) uint64 {
-	if w.address == 0 {
-		return 0
-	}
-	part := w.from.contiguous(w.offset, directStep)
-	if !p.route.Direct.Write(part, w.address+w.offset) {
-		w.address, p.noDirect = 0, true
-		return 0
-	}
-	w.offset += uint64(len(part))
-	p.stats.TxBytes += uint64(len(part))
-	return uint64(len(part))
-}
-
-func (p *Peer) finishAnswer(w *work) {
-	parent, status := w.parent, w.status
-	// No sooner: the program may now change the memory, from which a lost frame would be made again.
-	if w.verb == Read && status == OK && w.usable() {
-		p.endpoint.notify(p, RemoteRead, w)
-	}
-	p.answers--
-	p.endpoint.works.release(w)
-	if parent != nil {
-		parent.note(status)
-		p.settleOffer(parent)
-	}
-}
-
-func (p *Peer) onData(body []byte) bool {
-	var data wire.Data
-	payload, ok := data.Parse(body)
-	if !ok {
-		return false
-	}
-	w := p.endpoint.works.find(data.Sink)
-	if w == nil || w.peer != p || w.role != pulling && (w.role != queued || !w.started || w.expected == 0) {
-		// It is for an operation that has failed or been flushed.
-		return true
-	}
-	size := uint64(len(payload))
-	if data.Written != 0 {
-		if size != 0 || !p.usedDirect {
-			return false
-		}
-		size = data.Written
-		p.stats.RxBytes += size
-	}
-	if data.Offset > w.expected || size > w.expected-data.Offset || size > w.expected-w.moved {
-		return false
-	}
-	w.moved += size
-	if data.Status != 0 {
-		w.note(ErrAccess)
-	} else if !w.touch(func() { w.into.scatter(payload, data.Offset) }) {
-		w.note(ErrLocalAccess)
-	}
-	switch {
-	case w.moved < w.expected && w.status == OK:
-	case w.role == pulling:
-		p.endpoint.finishReceive(w)
-	case w.channel != nil:
-		p.retire(&w.channel.flow)
-	default:
-		p.retire(&p.main)
-	}
-	return true
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // pumpBatch is how many frames a peer may send before we look at what has arrived.
-const pumpBatch = 32
+const pumpBatch = 16
 
 // flow is a queue of works whose frames leave in order. Flows to one peer take turns, so a long
 // transfer delays another flow's frame by one frame.
@@ -73,7 +73,7 @@ func (p *Peer) pump() (moved bool) {
 		return false
 	}
 	start := p.stats.TxFrames
-	for n := 0; n < pumpBatch && p.sendNext() != noRoom; n++ {
+	for p.stats.TxFrames-start < pumpBatch && p.sendNext() != noRoom {
 	}
 	if p.acks.due {
 		p.sendAck(&wire.Ack{}, 0)
@@ -119,7 +119,9 @@ func (p *Peer) step(f *flow) outcome {
 	case slot == nil:
 		return noRoom
 	case w.role == answering:
-		p.sendData(slot, w)
+		if !p.sendRun(slot, w) {
+			p.sendData(slot, w)
+		}
 	case w.started:
 		p.sendMore(slot, f, w)
 	case w.verb == Send && w.channel == nil && w.remoteChannel == 0:
@@ -149,7 +151,7 @@ func (p *Peer) reserve() []byte {
 }
 
 func (p *Peer) railUp(rail int) bool {
-	return p.goneRails>>rail&1 == 0 && p.route.Rails[rail].Up(p.endpoint.now)
+	return p.route.Watched || p.goneRails>>rail&1 == 0 && p.route.Rails[rail].Up(p.endpoint.now)
 }
 
 // railsUp counts the rails that carry frames, and is at least 1.
@@ -203,63 +205,59 @@ type kept struct {
 	lender *work
 }
 
+// launch numbers and pushes a sequenced frame. It returns the place to keep it, or nil if the link
+// loses nothing. The copy is made afterwards, so that the receiver can start meanwhile.
+func (p *Peer) launch(frame []byte, kind wire.Kind) (k *kept) {
+	if e := p.endpoint; p.sender != nil {
+		if k = p.sender.Add(p.rail, e.now); p.sender.Room() == 0 {
+			kind |= wire.AckNow
+		}
+		if k.kind = kind; p.sender.Unacknowledged() == 1 {
+			e.schedule(p.sender.ProbeAt())
+		}
+	}
+	p.push(frame, kind, p.seq)
+	p.seq++
+	return k
+}
+
 // emit sends a sequenced frame whose body and payload are in place. If lender is not nil and the
 // payload is in one piece at source, it is not copied, and the lender counts as lent until it is acknowledged.
 func (p *Peer) emit(frame []byte, kind wire.Kind, bodySize int, lender *work, source []byte) {
-	seq := p.seq
-	p.seq++
-	if p.sender == nil {
-		p.push(frame, kind, seq)
-		return
+	if k := p.launch(frame, kind); k != nil {
+		rest := frame[wire.HeaderSize:]
+		if len(rest) <= len(k.head) {
+			bodySize = len(rest)
+		}
+		k.headSize = uint8(copy(k.head[:], rest[:bodySize]))
+		p.keepPayload(k, rest[bodySize:], lender, source)
 	}
-	e := p.endpoint
-	k := p.sender.Add(p.rail, e.now)
-	if p.sender.Room() == 0 {
-		kind |= wire.AckNow
-	}
-	rest := frame[wire.HeaderSize:]
-	if len(rest) <= len(k.head) {
-		bodySize = len(rest)
-	}
-	k.kind, k.headSize, k.payload, k.lender = kind, uint8(copy(k.head[:], rest[:bodySize])), nil, nil
-	switch payload := rest[bodySize:]; {
-	case len(payload) == 0:
-		p.push(frame, kind, seq)
-	case len(source) != len(payload):
-		k.payload = e.works.buffers.get(len(payload))
-		copy(k.payload, payload)
-		p.push(frame, kind, seq)
-	case lender != nil:
-		k.payload, k.lender = source, lender
-		lender.lent++
-		p.push(frame, kind, seq)
-	default:
-		// The receiver can start while we make our copy.
-		p.push(frame, kind, seq)
-		k.payload = e.works.buffers.get(len(source))
-		copy(k.payload, source)
-	}
-	e.schedule(p.sender.ProbeAt())
 }
 
-// emitPayload is emit for the next part of a work's payload. It reports false, and sends nothing,
-// if the work's memory is gone. last is added to the kind of the final frame.
-func (p *Peer) emitPayload(slot []byte, kind, last wire.Kind, bodySize int, w *work, lend bool) bool {
-	start := wire.HeaderSize + bodySize
-	size := min(uint64(wire.FrameSize-start), w.length-w.offset)
-	frame := slot[:uint64(start)+size]
-	if !w.touch(func() { w.from.gather(frame[start:], w.offset) }) {
-		return false
+func (p *Peer) keepPayload(k *kept, payload []byte, lender *work, source []byte) {
+	switch {
+	case len(payload) == 0:
+	case lender != nil && len(source) == len(payload):
+		k.payload, k.lender = source, lender
+		lender.lent++
+	default:
+		k.payload = p.endpoint.works.buffers.get(len(payload))
+		copy(k.payload, payload)
 	}
-	source := w.from.contiguous(w.offset, size)
-	if w.started, w.offset = true, w.offset+size; w.offset == w.length {
-		kind |= last
+}
+
+// fill copies the next part of the work's payload into room, and returns it there and, as far as it
+// is in one piece, at its source. It reports false if the work's memory is gone.
+func (w *work) fill(room []byte) (payload, source []byte, ok bool) {
+	payload = room[:min(uint64(len(room)), w.length-w.offset)]
+	if len(w.regions) == 0 {
+		w.from.gather(payload, w.offset)
+	} else if !w.touch(func() { w.from.gather(payload, w.offset) }) {
+		return nil, nil, false
 	}
-	if !lend {
-		w = nil
-	}
-	p.emit(frame, kind, bodySize, w, source)
-	return true
+	source = w.from.contiguous(w.offset, uint64(len(payload)))
+	w.started, w.offset = true, w.offset+uint64(len(payload))
+	return payload, source, true
 }
 
 // push puts the header on a frame, with our latest acknowledgement, and hands it to the rail.

@@ -147,8 +147,10 @@ type worldWire struct {
 	world    *world
 	rail     int
 	from, to wire.Station
-	slot     []byte
-	flying   []flyingFrame
+	// slots take turns, since a rail may add two frames of its own after the one that it is given.
+	slots  [3][]byte
+	pushed int
+	flying []flyingFrame
 }
 
 type flyingFrame struct {
@@ -163,15 +165,16 @@ func (c *worldWire) Slot() []byte {
 	if len(c.flying) >= c.world.slots {
 		return nil
 	}
-	if c.slot == nil {
-		c.slot = make([]byte, wire.FrameSize)
+	slot := &c.slots[c.pushed%len(c.slots)]
+	if *slot == nil {
+		*slot = c.world.memory.take(wire.FrameSize)
 	}
-	return c.slot
+	return *slot
 }
 
 func (c *worldWire) PushAt(frame []byte, due time.Duration) {
 	w := c.world
-	if w.dropping == 0 && w.random.Float64() < w.burst {
+	if c.pushed++; w.dropping == 0 && w.random.Float64() < w.burst {
 		w.dropping = 1 + w.random.IntN(32)
 	}
 	if w.dropping > 0 {

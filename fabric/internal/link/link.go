@@ -45,7 +45,7 @@ var ErrNoPort = errors.New("no endpoint has that port open")
 type Rail interface {
 	// Slot returns room for one frame, or nil while there is none. It may go unused.
 	Slot() []byte
-	// Push sends the frame that fills the start of the last Slot.
+	// Push sends the frame that fills the start of the last Slot. It stays readable until the next Slot.
 	Push(frame []byte, now time.Duration)
 	// Flush rings the doorbell for the frames pushed.
 	Flush()

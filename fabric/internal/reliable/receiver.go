@@ -48,6 +48,17 @@ func (r *Receiver) Classify(seq uint32) Arrival {
 	}
 }
 
+// ShowsLoss reports whether an Early frame is one of the first after a gap, which the sender needs
+// to hear of before it counts a frame as lost.
+func (r *Receiver) ShowsLoss(seq uint32) bool {
+	for back := range uint32(reorderMargin) {
+		if r.Classify(seq-1-back) != Stale {
+			return true
+		}
+	}
+	return false
+}
+
 // Hold notes an Early frame, and keeps it for Advance unless it is nil.
 func (r *Receiver) Hold(seq uint32, frame []byte) {
 	if r.held == nil {

@@ -54,7 +54,8 @@ type Sender[T any] struct {
 	oldest, next uint32
 	window       int
 	rails        [link.MaxRails]railState
-	lost         int
+	// lost and early count the frames in the states lost and arrived.
+	lost, early int
 	// roundTrip falls at once and rises slowly, so a receiver that was off its core does not count.
 	roundTrip time.Duration
 	heardAt   time.Duration
@@ -71,8 +72,9 @@ func (s *Sender[T]) at(seq uint32) *record[T] { return &s.records[seq&uint32(len
 // Unacknowledged returns the number of frames kept.
 func (s *Sender[T]) Unacknowledged() int { return int(s.next - s.oldest) }
 
-// Room returns how many more frames the window allows.
-func (s *Sender[T]) Room() int { return s.window - s.Unacknowledged() }
+// Room returns how many more frames may be sent. Those that arrived early have left the peer's ring,
+// so the flow goes on while a lost frame is repaired.
+func (s *Sender[T]) Room() int { return min(s.window+s.early, wire.MaxWindow) - s.Unacknowledged() }
 
 // SetWindow takes the receiver's grant.
 func (s *Sender[T]) SetWindow(frames int) { s.window = min(max(frames, 1), wire.MaxWindow) }
@@ -141,6 +143,7 @@ func (s *Sender[T]) Acknowledge(ack uint32, sack []uint64, now time.Duration, re
 	for ; s.oldest != ack; s.oldest++ {
 		r := s.at(s.oldest)
 		s.arrive(r)
+		s.early--
 		release(&r.frame)
 	}
 	news := false
@@ -170,8 +173,10 @@ func (s *Sender[T]) arrive(r *record[T]) {
 			s.pass(int(r.rail), r.mark-reorderMargin)
 		}
 	case arrived:
+		return
 	}
 	r.state = arrived
+	s.early++
 }
 
 func (s *Sender[T]) pass(rail int, mark uint32) {

@@ -3,6 +3,7 @@
 package ring
 
 import (
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 )
@@ -69,11 +70,12 @@ type Producer struct {
 	end
 	// consumed is a copy, refreshed only when the ring looks full.
 	consumed uint32
+	fence    *atomic.Uint32
 }
 
 // NewProducer returns the producing end of an empty ring.
 func NewProducer(control *Control, slots []byte) Producer {
-	p := Producer{end: end{control: control}}
+	p := Producer{end: end{control: control}, fence: new(atomic.Uint32)}
 	p.Resize(slots)
 	return p
 }
@@ -90,12 +92,19 @@ func (p *Producer) Slot() []byte {
 
 // Publish hands the slot to the consumer.
 func (p *Producer) Publish() {
-	p.stamp().Store(p.position + 1)
+	if runtime.GOARCH == "amd64" {
+		// Stores keep their order here. An atomic one would also wait for the whole frame to be written.
+		*(*uint32)(unsafe.Pointer(p.stamp())) = p.position + 1
+	} else {
+		p.stamp().Store(p.position + 1)
+	}
 	p.position++
 }
 
 // TakeWake reports whether the consumer must be woken for what was published, and if so disarms it.
 func (p *Producer) TakeWake(urgent bool) bool {
+	// The stamps must be visible before we look, or both ends could miss the other's news.
+	p.fence.Add(1)
 	wake := Wake(p.control.wake.Load())
 	return (wake == WakeAlways || wake == WakeUrgent && urgent) && p.control.wake.Swap(uint32(WakeNever)) != 0
 }

@@ -1,7 +1,9 @@
 package ring
 
 import (
+	"bytes"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -64,4 +66,15 @@ func FuzzBrokenPeer(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestCopyAgreesWithTheBuiltIn(t *testing.T) {
+	src := make([]byte, SlotSize+64)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(src)
+	for size := range SlotSize {
+		got, want := make([]byte, len(src)), make([]byte, len(src))
+		from, at := src[size%7:][:size+size%3], size%5
+		require.Equal(t, copy(want[at:][:size+1], from), Copy(got[at:][:size+1], from))
+		require.True(t, bytes.Equal(want, got), "size %d", size)
+	}
 }

@@ -109,7 +109,13 @@ type Data struct {
 }
 
 // Put writes the body.
-func (f *Data) Put(b []byte) { putWords(b, uint64(f.Status), f.Sink, f.Offset, f.Written) }
+func (f *Data) Put(b []byte) {
+	_ = b[DataSize-1]
+	le.PutUint64(b, uint64(f.Status))
+	le.PutUint64(b[8:], f.Sink)
+	le.PutUint64(b[16:], f.Offset)
+	le.PutUint64(b[24:], f.Written)
+}
 
 // Parse reads the body and returns the payload.
 func (f *Data) Parse(b []byte) ([]byte, bool) {

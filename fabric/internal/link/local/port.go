@@ -21,9 +21,17 @@ const wideBudget = 4 * maxSlots
 // greeting is the one message on a socket.
 type greeting struct {
 	Version uint8
-	Kind    link.Kind
-	Timed   bool
-	From    wire.Station
+	Shape
+	From wire.Station
+}
+
+// Shape is what a sender asks of its ring.
+type Shape struct {
+	Kind link.Kind
+	// Timed says that frames arrive at the time given to PushAt.
+	Timed bool
+	// Slots is a wish, which the receiver rounds up to a power of two if it has the room.
+	Slots uint16
 }
 
 // Port is an endpoint's socket, with the rings that others have sent to it.
@@ -200,7 +208,7 @@ func (p *Port) attach(c *caller, message []byte, fds []int) error {
 		return err
 	}
 
-	slots := p.grant(hello.Timed)
+	slots := p.grant(hello.Slots)
 	c.segment = segment
 	c.Inbox = link.Inbox{Consumer: ring.NewConsumer(&c.ring, c.slotMemory(slots)), Kind: hello.Kind, From: hello.From}
 	c.HangUp = func() { _ = unix.Shutdown(c.socket, unix.SHUT_RDWR) }
@@ -212,17 +220,15 @@ func (p *Port) attach(c *caller, message []byte, fds []int) error {
 	return nil
 }
 
-// grant picks a ring's size. A ring that delays frames also has to hold those in flight.
-func (p *Port) grant(timed bool) uint32 {
-	slots := wideSlots
-	if timed {
-		slots = maxSlots
+// grant picks a ring's size.
+func (p *Port) grant(wanted uint16) uint32 {
+	for slots := maxSlots; slots > minSlots; slots /= 2 {
+		if slots/2 < int(wanted) && p.wideUsed+slots <= wideBudget {
+			p.wideUsed += slots
+			return uint32(slots)
+		}
 	}
-	if p.wideUsed+slots > wideBudget {
-		return minSlots
-	}
-	p.wideUsed += slots
-	return uint32(slots)
+	return minSlots
 }
 
 // Revoke returns once a peer can no longer write to this process's memory.

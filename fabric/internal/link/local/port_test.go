@@ -22,7 +22,7 @@ func TestCallerIsTurnedAwayWhenDescriptorsRunOut(t *testing.T) {
 	require.NoError(t, err)
 	defer port.Close()
 	gone := false
-	rail, err := port.Dial(station, link.Shm, false, func() { gone = true })
+	rail, err := port.Dial(station, Shape{}, func() { gone = true })
 	require.NoError(t, err)
 	defer rail.Close()
 

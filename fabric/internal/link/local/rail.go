@@ -26,17 +26,17 @@ type Rail struct {
 }
 
 // Dial makes a ring to another port, without waiting for its owner. gone is called when that port
-// closes or its process ends. If timed, frames arrive at the time given to PushAt.
-func (p *Port) Dial(to wire.Station, kind link.Kind, timed bool, gone func()) (*Rail, error) {
-	r := &Rail{timed: timed}
-	if err := r.connect(p, to, kind, gone); err != nil {
+// closes or its process ends.
+func (p *Port) Dial(to wire.Station, shape Shape, gone func()) (*Rail, error) {
+	r := &Rail{timed: shape.Timed}
+	if err := r.connect(p, to, shape, gone); err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (r *Rail) connect(p *Port, to wire.Station, kind link.Kind, gone func()) error {
+func (r *Rail) connect(p *Port, to wire.Station, shape Shape, gone func()) error {
 	socket, err := newSocket()
 	if err != nil {
 		return fmt.Errorf("creating a socket: %w", err)
@@ -80,7 +80,7 @@ func (r *Rail) connect(p *Port, to wire.Station, kind link.Kind, gone func()) er
 	}
 	r.closers = append(r.closers, func() { _ = unix.Close(r.bell) })
 
-	hello, err := binary.Append(nil, binary.LittleEndian, greeting{wire.Version, kind, r.timed, p.station})
+	hello, err := binary.Append(nil, binary.LittleEndian, greeting{wire.Version, shape, p.station})
 	if err == nil {
 		err = unix.Sendmsg(socket, hello, unix.UnixRights(memory, r.bell), nil, unix.MSG_NOSIGNAL)
 	}

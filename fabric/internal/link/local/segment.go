@@ -19,8 +19,9 @@ import (
 
 // Ring sizes, in slots. A segment has room for maxSlots, but only the pages in use take memory.
 const (
-	minSlots    = 16
-	wideSlots   = 64
+	minSlots = 16
+	// WideSlots keeps two cores busy. A larger ring is slower, since it no longer fits their caches.
+	WideSlots   = 64
 	maxSlots    = 256
 	segmentSize = (1 + maxSlots) * ring.SlotSize
 )

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"odl/fabric/internal/link"
+	"odl/fabric/internal/wire"
 )
 
 // Faults describe the cable. The zero value, with Rails set, is a perfect one.
@@ -30,6 +31,15 @@ type Faults struct {
 
 // Timed reports whether frames take time to arrive.
 func (f *Faults) Timed() bool { return f.Delay > 0 || f.Rate > 0 }
+
+// InFlight returns how many frames keep a rail busy for a round trip, and for a pause of either end.
+func (f *Faults) InFlight() uint16 {
+	const pause = 150 * time.Microsecond
+	if f.Rate == 0 && f.Delay > 0 {
+		return wire.MaxWindow
+	}
+	return uint16(min(f.Rate/8*(2*f.Delay+pause).Seconds()/wire.FrameSize, wire.MaxWindow))
+}
 
 // ParseFaults reads a list such as "loss=0.01,delay=5us,rate=40Gbps".
 func ParseFaults(text string) (Faults, error) {

@@ -29,10 +29,12 @@ type Rail struct {
 	faults *Faults
 	random *rand.Rand
 	// busy is when the wire has sent all that it was given, by every process that shares it.
-	busy           *atomic.Int64
-	perByte        float64
-	lastSent       time.Duration
-	unplug, replug time.Duration
+	busy *atomic.Int64
+	// unbooked is the wire time from bookFrom on that our frames take, and busy does not yet show.
+	bookFrom, unbooked time.Duration
+	perByte            float64
+	lastSent           time.Duration
+	unplug, replug     time.Duration
 	// late is a frame that the next one overtakes.
 	late []byte
 }
@@ -103,16 +105,25 @@ func (r *Rail) serialize(size int, now time.Duration) time.Duration {
 		return now
 	}
 	takes := time.Duration(float64(size)*r.perByte + 0.5)
-	for {
-		busy := r.busy.Load()
-		start := max(time.Duration(busy), now)
-		if !r.busy.CompareAndSwap(busy, int64(start+takes)) {
-			continue
-		}
-		if size <= smallFrame {
-			start = min(start, now+time.Duration(hardwareQueue*r.perByte))
-		}
-		r.lastSent = max(start, r.lastSent) + takes
-		return r.lastSent
+	if r.unbooked == 0 {
+		r.bookFrom = max(time.Duration(r.busy.Load()), now)
 	}
+	start := max(r.bookFrom+r.unbooked, now)
+	r.unbooked = start + takes - r.bookFrom
+	if size <= smallFrame {
+		start = min(start, now+time.Duration(hardwareQueue*r.perByte))
+	}
+	r.lastSent = max(start, r.lastSent) + takes
+	return r.lastSent
+}
+
+// Flush implements link.Rail. The wire's time is booked here, since an atomic update for each frame
+// would wait for that frame's copy.
+func (r *Rail) Flush() {
+	for r.unbooked != 0 {
+		if busy := r.busy.Load(); r.busy.CompareAndSwap(busy, max(busy, int64(r.bookFrom))+int64(r.unbooked)) {
+			r.unbooked = 0
+		}
+	}
+	r.Ring.Flush()
 }
