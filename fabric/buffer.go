@@ -29,6 +29,14 @@ func (s segments) contiguous(offset, length uint64) []byte {
 	return nil
 }
 
+// extend is append, without the call that the compiler makes for a list of pointers.
+func extend[T any](list, more []T) []T {
+	for i := range more {
+		list = append(list, more[i])
+	}
+	return list
+}
+
 // appendRange appends the pieces of a range to list.
 func (s segments) appendRange(list segments, offset, length uint64) segments {
 	for piece := s.contiguous(offset, length); len(piece) > 0; piece = s.contiguous(offset, length) {

@@ -1,6 +1,9 @@
 package fabric
 
-import "odl/fabric/internal/wire"
+import (
+	"odl/fabric/internal/ring"
+	"odl/fabric/internal/wire"
+)
 
 // A message is eager if its payload follows its envelope at once. Credits bound the payload that a
 // receiver holds for which it has no receive. A sender that has none left does not stall, since
@@ -37,9 +40,14 @@ func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
 		return false
 	}
 	const start = wire.HeaderSize + wire.EagerSize
-	frame, buffer := slot[:start+length], segments(op.Buffer)
-	buffer.gather(frame[start:], 0)
-	eager := wire.Eager{Flags: wire.Flags(op.Flags & wireFlags), Length: uint32(length), Tag: op.Tag, Data: op.Data}
+	frame := slot[:start+length]
+	if len(op.Buffer) == 1 {
+		ring.Copy(frame[start:], op.Buffer[0])
+	} else {
+		segments(op.Buffer).gather(frame[start:], 0)
+	}
+	var eager wire.Eager
+	eager.Flags, eager.Length, eager.Tag, eager.Data = wire.Flags(op.Flags&wireFlags), uint32(length), op.Tag, op.Data
 	eager.Put(frame[wire.HeaderSize:])
 	p.credit -= chargeFor(length)
 	p.emit(frame, wire.KindEager, wire.EagerSize, nil, nil)
@@ -129,6 +137,10 @@ func (p *Peer) onEager(body []byte) bool {
 		return false
 	}
 	e, flags := p.endpoint, Flags(eager.Flags)&wireFlags
+	if len(payload) == int(length) && e.receiveAtOnce(p, flags, &eager, payload) {
+		p.giveBack(chargeFor(length))
+		return true
+	}
 	w := e.matchArrival(p, flags, eager.Tag, eager.Data, length)
 	if w.role == unexpected {
 		w.into, w.charge = append(w.into, e.works.own(w, length)), chargeFor(length)
@@ -137,6 +149,27 @@ func (p *Peer) onEager(body []byte) bool {
 	}
 	p.sink.work = w
 	return p.sink.land(payload)
+}
+
+// receiveAtOnce completes the oldest receive with a whole message, if they match and it is a plain one.
+func (e *Endpoint) receiveAtOnce(p *Peer, flags Flags, eager *wire.Eager, payload []byte) bool {
+	found := e.tagged.OldestReceive(p.source, eager.Tag)
+	if found == nil || flags&Tagged == 0 {
+		return false
+	}
+	w := found.Value
+	if w.flags != Tagged || len(w.regions) > 0 || len(w.into) != 1 || len(payload) > len(w.into[0]) {
+		return false
+	}
+	e.tagged.RemoveReceive(found)
+	ring.Copy(w.into[0], payload)
+	c := &e.completion
+	c.Event, c.Verb, c.Status, c.Flags, c.SourceChannel, c.Peer = Received, Send, OK, flags, 0, p
+	c.Cookie, c.Tag, c.Data = w.cookie, eager.Tag, eager.Data
+	c.Length, c.Overflow, c.Buffer = uint64(len(payload)), 0, w.into[0]
+	e.report(e.handler)
+	e.works.release(w)
+	return true
 }
 
 // giveBack returns credit, in large parts.

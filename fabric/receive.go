@@ -35,18 +35,15 @@ func (r *Receive) pattern(entry *match.Entry[*work]) {
 func (e *Endpoint) workForReceive(r *Receive) *work {
 	w := e.works.take(posted, r.Peer)
 	w.flags, w.cookie, w.minFree = r.Flags&(Tagged|Multi|Silent), r.Cookie, uint64(r.MinFree)
-	w.into, w.regions = append(w.into, r.Buffer...), append(w.regions, r.Regions...)
+	w.into, w.regions = extend(w.into, r.Buffer), extend(w.regions, r.Regions)
 	return w
 }
 
 // Receive posts a receive. Messages from one peer match in the order sent.
 func (e *Endpoint) Receive(r *Receive) error {
 	e.mu.Lock()
-	status := r.check(e)
+	status := e.receive(r)
 	if status == OK {
-		w := e.workForReceive(r)
-		r.pattern(&w.entry)
-		e.postReceive(w)
 		e.posted(0)
 	}
 	e.mu.Unlock()
@@ -54,6 +51,30 @@ func (e *Endpoint) Receive(r *Receive) error {
 		return status
 	}
 	return nil
+}
+
+// ReceiveAll posts receives in order, at less cost for each. It stops at the first that Receive
+// would refuse, and returns how many it posted.
+func (e *Endpoint) ReceiveAll(list []Receive) (n int) {
+	e.mu.Lock()
+	for n < len(list) && e.receive(&list[n]) == OK {
+		n++
+	}
+	if n > 0 {
+		e.posted(0)
+	}
+	e.mu.Unlock()
+	return n
+}
+
+func (e *Endpoint) receive(r *Receive) Status {
+	status := r.check(e)
+	if status == OK {
+		w := e.workForReceive(r)
+		r.pattern(&w.entry)
+		e.postReceive(w)
+	}
+	return status
 }
 
 func (e *Endpoint) postReceive(w *work) {

@@ -23,6 +23,7 @@ type (
 	cCounter  = C.struct_odl_counter
 	cEntry    = C.struct_odl_entry
 	cOp       = C.struct_odl_op
+	cDeferred = C.struct_odl_deferred
 	cList     = C.struct_odl_list
 	cRemote   = C.struct_odl_remote
 

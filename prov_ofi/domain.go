@@ -28,6 +28,8 @@ type domain struct {
 	defers                       bool // receives may wait in c for the next crossing
 	virtualAddresses, choosesKey bool
 	countsRemoteAccess           bool
+	// batch is where deferred receives are put in the core's terms.
+	batch [16]fabric.Receive
 }
 
 func openDomain(n *network, c *cDomain, info *fiInfo) (object, error) {
@@ -79,16 +81,7 @@ func (d *domain) postDeferred() {
 func (d *domain) postAllDeferred() {
 	waiting := d.c.deferred[:d.c.deferred_count]
 	d.c.deferred_count = 0
-	var e *endpoint
-	for i := range waiting {
-		op := &waiting[i].op
-		if e == nil || e.c.object.handle != op.endpoint {
-			e = lookup[*endpoint](uint32(op.endpoint))
-		}
-		if err := e.receive(op); err != nil {
-			// The call has long returned, so this is the receive's one completion.
-			e.rx.queue.fail(cEntry{context: op.context, flags: op.kind, source: noAddress}, report(err), fabric.ErrInvalid, 0)
-			e.counters[countReceive].count(fabric.ErrInvalid)
-		}
+	for len(waiting) > 0 {
+		waiting = waiting[lookup[*endpoint](uint32(waiting[0].op.endpoint)).receiveDeferred(waiting):]
 	}
 }

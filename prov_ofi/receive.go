@@ -2,7 +2,19 @@ package ofi
 
 import "odl/fabric"
 
-func (e *endpoint) receive(c *cOp) (err error) {
+func (e *endpoint) receive(c *cOp) error {
+	var r fabric.Receive
+	if err := e.translateReceive(c, &r); err != nil {
+		return err
+	}
+	if c.flags&(fiPeek|fiClaim|fiDiscard) != 0 {
+		return e.probe(c, &r)
+	}
+	return e.core.Receive(&r)
+}
+
+// translateReceive sets every field of r that this provider uses.
+func (e *endpoint) translateReceive(c *cOp, r *fabric.Receive) (err error) {
 	switch {
 	case !e.enabled.Load():
 		return errBadState
@@ -12,7 +24,7 @@ func (e *endpoint) receive(c *cOp) (err error) {
 		return errInvalid
 	}
 	report := (c.flags | e.rx.implied) & fiCompletion
-	var r fabric.Receive
+	r.Flags, r.Peer, r.MinFree = 0, nil, 0
 	r.Buffer, r.Tag, r.Ignore = segments(c.buffer), uint64(c.tag), uint64(c.ignore)
 	r.Cookie.Context, r.Cookie.Extra = uint64(c.context), uint64(c.kind|report)
 	if _, err := lengthOf(r.Buffer); err != nil {
@@ -34,10 +46,27 @@ func (e *endpoint) receive(c *cOp) (err error) {
 		r.Flags |= fabric.Multi
 		r.MinFree = int(e.minMultiRecv.Load())
 	}
-	if c.flags&(fiPeek|fiClaim|fiDiscard) != 0 {
-		return e.probe(c, &r)
+	return nil
+}
+
+// receiveDeferred posts the first waiting receive, and as many of this endpoint's after it as it can
+// at once. It returns how many it has dealt with.
+func (e *endpoint) receiveDeferred(waiting []cDeferred) int {
+	batch, n := &e.domain.batch, 0
+	for n < min(len(waiting), len(batch)) && waiting[n].op.endpoint == e.c.object.handle &&
+		e.translateReceive(&waiting[n].op, &batch[n]) == nil {
+		n++
 	}
-	return e.core.Receive(&r)
+	if n = e.core.ReceiveAll(batch[:n]); n > 0 {
+		return n
+	}
+	op := &waiting[0].op
+	if err := e.receive(op); err != nil {
+		// The call has long returned, so this is the receive's one completion.
+		e.rx.queue.fail(cEntry{context: op.context, flags: op.kind, source: noAddress}, report(err), fabric.ErrInvalid, 0)
+		e.counters[countReceive].count(fabric.ErrInvalid)
+	}
+	return 1
 }
 
 // probe serves FI_PEEK, FI_CLAIM and FI_DISCARD. Between a peek and its claim, the message's number

@@ -2,5 +2,4 @@
 
 TEXT ·Relax(SB), NOSPLIT, $0-0
 	PAUSE
-	PAUSE
 	RET

@@ -183,6 +183,14 @@ func (s *side[T]) remove(e *Entry[T]) {
 	s.count--
 }
 
+// OldestReceive returns the oldest receive of all if it accepts a message, or else nil.
+func (t *Table[T]) OldestReceive(source uint32, tag uint64) *Entry[T] {
+	if e := t.receives.all.head; e != nil && e.accepts(source, tag) {
+		return e
+	}
+	return nil
+}
+
 // FindReceive returns the oldest receive that accepts a message, or nil.
 func (t *Table[T]) FindReceive(source uint32, tag uint64) *Entry[T] {
 	s := &t.receives
