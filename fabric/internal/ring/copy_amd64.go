@@ -19,3 +19,6 @@ func Copy(dst, src []byte) int {
 
 //go:noescape
 func copyLines(dst, src *byte, size int)
+
+//go:noescape
+func prefetch(line *byte)

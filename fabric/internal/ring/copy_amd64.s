@@ -21,3 +21,8 @@ line:
 	JNZ        line
 	VZEROUPPER
 	RET
+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVQ       line+0(FP), SI
+	PREFETCHT0 (SI)
+	RET

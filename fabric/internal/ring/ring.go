@@ -124,8 +124,11 @@ func NewConsumer(control *Control, slots []byte) Consumer {
 // Ready reports whether a frame is waiting.
 func (c *Consumer) Ready() bool { return c.stamp().Load() == c.position+1 }
 
-// Frame returns the slot of the waiting frame.
-func (c *Consumer) Frame() []byte { return c.slot() }
+// Frame returns the slot of the waiting frame, and starts to fetch the next one's stamp.
+func (c *Consumer) Frame() []byte {
+	prefetch(&c.slots[(c.position+1)&c.mask*SlotSize])
+	return c.slot()
+}
 
 // Lag is the number of consumed slots that the producer may not yet know of.
 const Lag = 3
