@@ -25,9 +25,10 @@ func chargeFor(length uint64) uint32 {
 	return uint32(length)
 }
 
-// sendAtOnce sends a message of one frame without a work, if nothing is in its way.
+// sendAtOnce sends an eager message straight from the caller's buffer, if nothing is in its way.
+// It needs a work only for what the ring has no room for.
 func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
-	if p.state != established || length > eagerRoom || op.Flags&(Delivered|Matched|Fence) != 0 ||
+	if p.state != established || length > eagerLimit || op.Flags&(Delivered|Matched|Fence) != 0 ||
 		p.main.queue.head != nil || len(op.Regions) > 0 || chargeFor(length) > p.credit {
 		return false
 	}
@@ -40,7 +41,8 @@ func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
 		return false
 	}
 	const start = wire.HeaderSize + wire.EagerSize
-	frame := slot[:start+length]
+	sent := min(length, eagerRoom)
+	frame := slot[:start+sent]
 	if len(op.Buffer) == 1 {
 		ring.Copy(frame[start:], op.Buffer[0])
 	} else {
@@ -51,18 +53,42 @@ func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
 	eager.Put(frame[wire.HeaderSize:])
 	p.credit -= chargeFor(length)
 	p.emit(frame, wire.KindEager, wire.EagerSize, nil, nil)
+	if sent < length {
+		sent = p.sendRest(op.Buffer, sent, length)
+	}
 	if op.Flags&More == 0 {
 		p.flush()
 	} else {
 		p.wake()
 	}
-	if op.Flags&Silent == 0 {
+	if sent < length {
+		w := e.workFor(op, p, length)
+		w.started, w.offset = true, sent
+		p.enqueue(w)
+	} else if op.Flags&Silent == 0 {
 		e.completion = Completion{
 			Event: Sent, Flags: op.Flags, Peer: p, Cookie: op.Cookie, Length: length, Tag: op.Tag, Data: op.Data,
 		}
 		e.report(e.handler)
 	}
 	return true
+}
+
+// sendRest sends More frames while there is room, and returns how far it got.
+func (p *Peer) sendRest(buffer segments, sent, length uint64) uint64 {
+	const start = wire.HeaderSize + wire.MoreSize
+	for sent < length {
+		slot := p.reserve()
+		if slot == nil {
+			break
+		}
+		size := min(length-sent, wire.FrameSize-start)
+		buffer.gather(slot[start:start+size], sent)
+		new(wire.More).Put(slot[wire.HeaderSize:])
+		p.emit(slot[:start+size], wire.KindMore, wire.MoreSize, nil, nil)
+		sent += size
+	}
+	return sent
 }
 
 // sendMessage sends the first frame of an addressed Send.

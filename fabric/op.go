@@ -6,8 +6,9 @@ import "odl/fabric/internal/atomics"
 const (
 	// MaxSegments is the most pieces that a buffer may have.
 	MaxSegments = 32
-	// MaxInject is the longest buffer that Inject copies.
-	MaxInject = 4000
+	// MaxInject is the longest buffer that Inject copies. MPICH waits for the delivery of a longer
+	// send, which from this size on costs little beside the payload.
+	MaxInject = 8192
 	// MaxAtomicBytes is the most memory that one atomic operation covers.
 	MaxAtomicBytes = 1024
 	// MaxDatagram is the longest message on a Datagram channel: a 4 KiB MTU and a routing header.

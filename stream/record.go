@@ -1,7 +1,5 @@
 package stream
 
-import "odl/fabric"
-
 const (
 	streams = 256
 	// maxMessage is the longest message.
@@ -10,8 +8,8 @@ const (
 	window = 8 << 20
 	// overhead is what a message costs in the window beside its bytes.
 	overhead = 1024
-	// maxInline is the longest message that travels in its record.
-	maxInline = fabric.MaxInject
+	// maxInline is the longest message that travels in its record, in one frame.
+	maxInline = 4000
 )
 
 func cost(length int) int { return length + overhead }

@@ -50,7 +50,7 @@ static void one_size(struct node *n, size_t length, bool tagged, bool early)
 
 void test_sizes(void)
 {
-	static const size_t sizes[] = {0, 1, 8, 4000, 4097, 8193, 70000, 3 * LARGE + 5};
+	static const size_t sizes[] = {0, 1, 8, 4000, 4097, 8192, 8193, 70000, 3 * LARGE + 5};
 	struct node n = open_node((struct options){.av_type = FI_AV_MAP});
 
 	for (size_t i = 0; i < 4 * COUNT(sizes); i++)
