@@ -15,7 +15,8 @@ import (
 //
 // While the program polls, doorbells are off and the thread only looks, once a tick and without the
 // lock, whether the polling goes on. When it has stopped, the thread arms the doorbells and sleeps
-// until a frame or a timer needs it.
+// until a frame or a timer needs it. Waking it takes a bound rank's core for many round trips, so a
+// program that is waiting anyway keeps putting the tick off.
 //
 // Some programs poll, and then spin on memory for a peer's write; a tick is too long for them. So
 // once the thread has had to place such a write, urgent frames ring the doorbell whenever the
@@ -38,6 +39,8 @@ type backstop struct {
 	armed ring.Wake
 	// wakeAt is the time that the poller's timer is set to.
 	wakeAt time.Duration
+	// postponeAt is when a poll should next put the tick off.
+	postponeAt time.Duration
 	// sleepy counts down the polls since the program called Idle.
 	sleepy int
 	// urgentFrames counts them. watchUrgent is the count at which the thread stops watching, or 0.
@@ -61,11 +64,12 @@ func (e *Endpoint) stopBackstop() {
 func (e *Endpoint) standBy() {
 	defer close(e.stopped)
 	runtime.LockOSThread()
-	// Go's threads have a long timer slack: see shim/core.c.
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(tick/16), 0, 0, 0)
 	shortenSlice()
 	for timeout := link.Never; ; {
-		woken := e.poller.Wait(timeout)
+		if timeout == tick {
+			e.poller.SetWatchdog(link.Now() + tick)
+		}
+		woken := e.poller.Wait(timeout != 0)
 		if !woken && timeout == tick && e.polled.Swap(false) {
 			continue
 		}
@@ -168,6 +172,14 @@ func (e *Endpoint) poll() (moved bool) {
 	}
 	e.sleepy = max(e.sleepy-1, 0)
 	return e.pass()
+}
+
+// postponeTick is for a poll that has nothing to do.
+func (e *Endpoint) postponeTick() {
+	if e.now >= e.postponeAt && e.armed != ring.WakeAlways && e.poller != nil {
+		e.postponeAt = e.now + tick/2
+		e.poller.SetWatchdog(e.now + tick)
+	}
 }
 
 // leave ends a call by the program. One that is waiting for a completion will soon call again.

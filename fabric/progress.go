@@ -22,6 +22,7 @@ func (e *Endpoint) Progress() bool {
 	before := e.completions
 	moved := e.poll()
 	if e.completions == before {
+		e.postponeTick()
 		moved = e.linger(moved)
 	}
 	e.leave(e.completions == before)

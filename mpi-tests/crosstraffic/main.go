@@ -32,10 +32,26 @@ func main() {
 	if *echo {
 		run = answer
 	}
-	if err := run(); err != nil {
+	err := quietMonitor()
+	if err == nil {
+		err = run()
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "crosstraffic:", err)
 		os.Exit(1)
 	}
+}
+
+// quietMonitor starts the program again with the timer slack that shim/core.c gives Go's threads in an
+// MPI rank. Without it, the runtime's monitor would make the idle figure too easy to stay close to.
+func quietMonitor() error {
+	runtime.LockOSThread()
+	before, _ := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(4*time.Millisecond), 0, 0, 0)
+	if after, _ := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0); after == before {
+		return nil
+	}
+	return unix.Exec("/proc/self/exe", os.Args, os.Environ())
 }
 
 // takeCore binds the calling goroutine to the nth core that the process may use, if there is one.

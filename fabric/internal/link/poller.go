@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,11 +12,12 @@ import (
 // Poller is where an endpoint's progress thread sleeps. Wait is for that thread alone and needs no
 // lock; the endpoint's lock guards the rest.
 type Poller struct {
-	epoll, timer int
-	watches      map[int32]func()
-	lastWatch    int32
-	events       [32]unix.EpollEvent
-	ready        int
+	epoll, timer, watchdog int
+	watchdogID             int32
+	watches                map[int32]func()
+	lastWatch              int32
+	events                 [32]unix.EpollEvent
+	ready                  int
 }
 
 // NewPoller returns a poller that watches nothing.
@@ -24,15 +26,27 @@ func NewPoller() (*Poller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating an epoll instance: %w", err)
 	}
-	p := &Poller{epoll: epoll, watches: map[int32]func(){}}
-	if p.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err == nil {
-		_, err = p.Watch(p.timer, nil)
+	p := &Poller{epoll: epoll, watchdog: -1, watches: map[int32]func(){}}
+	if p.timer, err = p.newTimer(); err == nil {
+		p.watchdog, err = p.newTimer()
 	}
 	if err != nil {
 		p.Close()
 		return nil, fmt.Errorf("creating a timer: %w", err)
 	}
+	p.watchdogID = p.lastWatch
 	return p, nil
+}
+
+func (p *Poller) newTimer() (int, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err == nil {
+		_, err = p.Watch(fd, nil)
+	}
+	if err != nil {
+		return -1, err
+	}
+	return fd, nil
 }
 
 // Watch has each new event on fd end Wait, and then Dispatch call handle, which may be nil.
@@ -56,24 +70,30 @@ func (p *Poller) Watch(fd int, handle func()) (closeFD func(), err error) {
 }
 
 // WakeAt ends Wait at a time, in place of the one set before.
-func (p *Poller) WakeAt(at time.Duration) {
+func (p *Poller) WakeAt(at time.Duration) { setTimer(p.timer, at) }
+
+// SetWatchdog is WakeAt for a second timer, which is no event. It needs no lock.
+func (p *Poller) SetWatchdog(at time.Duration) { setTimer(p.watchdog, at) }
+
+// setTimer never sleeps, and a raw call keeps Go's scheduler out of the data path.
+func setTimer(fd int, at time.Duration) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(max(1, int64(at)))}
-	_ = unix.TimerfdSettime(p.timer, unix.TFD_TIMER_ABSTIME, &spec, nil)
+	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), unix.TFD_TIMER_ABSTIME, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }
 
-// Wait sleeps until an event, which it reports, or the timeout.
-func (p *Poller) Wait(timeout time.Duration) bool {
-	milliseconds := -1
-	if timeout != Never {
-		milliseconds = int(timeout.Milliseconds())
+// Wait reports whether there is an event. If asked to, it sleeps until one, or until the watchdog.
+func (p *Poller) Wait(sleep bool) bool {
+	timeout := 0
+	if sleep {
+		timeout = -1
 	}
-	n, err := unix.EpollWait(p.epoll, p.events[:], milliseconds)
+	n, err := unix.EpollWait(p.epoll, p.events[:], timeout)
 	if err != nil && !errors.Is(err, unix.EINTR) {
 		// The program closed our descriptor. Carry on by the clock, without spinning.
 		time.Sleep(time.Millisecond)
 	}
 	p.ready = max(n, 0)
-	return n > 0
+	return n > 1 || n == 1 && p.events[0].Fd != p.watchdogID
 }
 
 // Dispatch handles the events that the last Wait found, and reports whether any had a handler.
@@ -91,5 +111,6 @@ func (p *Poller) Dispatch() (handled bool) {
 // Close closes the poller's own descriptors.
 func (p *Poller) Close() {
 	_ = unix.Close(p.timer)
+	_ = unix.Close(p.watchdog)
 	_ = unix.Close(p.epoll)
 }

@@ -30,7 +30,8 @@ func TestCallerIsTurnedAwayWhenDescriptorsRunOut(t *testing.T) {
 	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
 	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(port.spare) + 1, Max: limit.Max}))
 	defer func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
-	for !gone && poller.Wait(10*time.Second) {
+	poller.SetWatchdog(link.Now() + 10*time.Second)
+	for !gone && poller.Wait(true) {
 		poller.Dispatch()
 	}
 	require.True(t, gone)
