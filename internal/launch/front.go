@@ -45,6 +45,8 @@ func preloadVerbs(p *Plan) error {
 	}))
 	// Programs that connect by address, rather than through a launcher, use our connection manager.
 	p.prefer("UCX_SOCKADDR_TLS_PRIORITY", "rdmacm")
+	// UCX's own choice assumes a card, and copies messages of up to 512 KiB at a third of the speed.
+	p.prefer("UCX_RNDV_THRESH", "32k")
 	return nil
 }
 
