@@ -62,7 +62,7 @@ type Channel struct {
 	starved bool
 
 	// waiting says that the flow is held until retryAt, or a Resume. The first work has been refused
-	// since refusedAt, for the reason in its pending.
+	// since refusedAt, for the reason in its refusal.
 	waiting            bool
 	refusedAt, retryAt time.Duration
 	// doom, unless OK, is how the first work ends at retryAt: its peer has closed.

@@ -72,6 +72,8 @@ type Endpoint struct {
 	connected []*Peer
 	// lastSource is the number of the newest peer.
 	lastSource uint32
+	// forgetAt is when a caller may next cause a search for peers to forget.
+	forgetAt time.Duration
 	// departed holds closed peers that receives still wait for.
 	departed []*Peer
 	// strayAt is when a frame of no connection may next be answered.

@@ -37,6 +37,8 @@ type Peer struct {
 	// status is why the peer is down.
 	status Status
 	isBusy bool
+	// named says that Endpoint.Peer has returned it.
+	named bool
 	// born and remoteBorn are from the last Hello or Welcome in each direction.
 	born, remoteBorn uint64
 	// graceEnd is when receives stop waiting for a peer that has closed.

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"maps"
+	"time"
 
 	"odl/fabric/internal/link"
 	"odl/fabric/internal/wire"
@@ -31,14 +32,16 @@ func (e *Endpoint) Peer(address Address) (*Peer, error) {
 	if e.closing {
 		return nil, ErrClosed
 	}
-	if p := e.peers[peerKey{address.station(), address.Secret}]; p != nil {
-		return p, nil
+	p := e.peers[peerKey{address.station(), address.Secret}]
+	if p == nil {
+		kind, err := e.network.Choose(uint32(address.Host))
+		if err != nil {
+			return nil, err
+		}
+		p = e.addPeer(address, kind)
 	}
-	kind, err := e.network.Choose(uint32(address.Host))
-	if err != nil {
-		return nil, err
-	}
-	return e.addPeer(address, kind), nil
+	p.named = true
+	return p, nil
 }
 
 func (e *Endpoint) addPeer(address Address, kind link.Kind) *Peer {
@@ -52,20 +55,22 @@ func (e *Endpoint) addPeer(address Address, kind link.Kind) *Peer {
 
 // admits reports whether there is room to remember one more caller.
 func (e *Endpoint) admits() bool {
-	if len(e.peers) >= maxPeers {
+	if len(e.peers) >= maxPeers && e.readClock() >= e.forgetAt {
+		e.forgetAt = e.now + time.Second
 		e.forgetDead()
 	}
 	return len(e.peers) < maxPeers
 }
 
 // forgetDead drops the peers that are down and have left no message, so that a server which lives
-// through many clients does not grow. A public peer stays, since its next operation dials again.
+// through many clients does not grow. Where either end is public the connection can come back, so
+// the Peer stays unless only the other end can dial and the program has never asked for it.
 func (e *Endpoint) forgetDead() {
 	needed := map[*Peer]bool{}
 	for _, w := range e.works.all {
 		needed[w.peer] = true
 	}
 	maps.DeleteFunc(e.peers, func(_ peerKey, p *Peer) bool {
-		return p.state == down && p.address.Secret != 0 && !needed[p]
+		return p.state == down && !needed[p] && p.address.Secret != 0 && (e.address.Secret != 0 || !p.named)
 	})
 }

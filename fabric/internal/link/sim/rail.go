@@ -105,11 +105,12 @@ func (r *Rail) serialize(size int, now time.Duration) time.Duration {
 		return now
 	}
 	takes := time.Duration(float64(size)*r.perByte + 0.5)
-	if r.unbooked == 0 {
+	if r.unbooked == 0 || now > r.bookFrom+r.unbooked {
+		r.book()
 		r.bookFrom = max(time.Duration(r.busy.Load()), now)
 	}
-	start := max(r.bookFrom+r.unbooked, now)
-	r.unbooked = start + takes - r.bookFrom
+	start := r.bookFrom + r.unbooked
+	r.unbooked += takes
 	if size <= smallFrame {
 		start = min(start, now+time.Duration(hardwareQueue*r.perByte))
 	}
@@ -120,10 +121,14 @@ func (r *Rail) serialize(size int, now time.Duration) time.Duration {
 // Flush implements link.Rail. The wire's time is booked here, since an atomic update for each frame
 // would wait for that frame's copy.
 func (r *Rail) Flush() {
+	r.book()
+	r.Ring.Flush()
+}
+
+func (r *Rail) book() {
 	for r.unbooked != 0 {
 		if busy := r.busy.Load(); r.busy.CompareAndSwap(busy, max(busy, int64(r.bookFrom))+int64(r.unbooked)) {
 			r.unbooked = 0
 		}
 	}
-	r.Ring.Flush()
 }
