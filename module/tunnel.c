@@ -72,23 +72,17 @@ static int change_paths(struct odl_link *link, const struct odl_tunnel *tunnel, 
 {
 	int out = tunnel->out_hopid, tx = tunnel->wire.tx_ring->hop;
 	int in = tunnel->in_hopid, rx = tunnel->wire.rx_ring->hop;
-	bool removing = link->gone;
 	int err;
 
-	/* The core would build the tunnel, and then ignore the call to disable it. */
-	if (enable && READ_ONCE(link->xd->is_unplugged))
+	/* The core sweeps an unplugged peer's tunnels once: it would keep a new one for good. */
+	if (READ_ONCE(link->xd->is_unplugged))
 		return -ENODEV;
-	if (!removing)
-		mutex_unlock(&link->lock);
+	mutex_unlock(&link->lock);
 	if (enable)
 		err = tb_xdomain_enable_paths(link->xd, out, tx, in, rx);
 	else
 		err = tb_xdomain_disable_paths(link->xd, out, tx, in, rx);
-	if (!removing)
-		mutex_lock(&link->lock);
-
-	if (enable && !err && link->gone)
-		tb_xdomain_disable_paths(link->xd, out, tx, in, rx);
+	mutex_lock(&link->lock);
 	return err;
 }
 
