@@ -75,10 +75,13 @@ void check_double_buffers(void)
 #define FROM 5
 #define TO ((2 << 20) + 3)
 
-/* Our own writes need a bracket too, or a bouncing exporter undoes them. A memfd refuses it. */
+/*
+ * Our own writes need a bracket too, or a bouncing exporter undoes them. A memfd refuses it.
+ * udmabuf keeps the direction of its first bracket, and DMA debugging objects to any other later.
+ */
 static void bracket(struct exported memory, uint64_t end)
 {
-	struct dma_buf_sync sync = {end | DMA_BUF_SYNC_WRITE};
+	struct dma_buf_sync sync = {end | DMA_BUF_SYNC_RW};
 
 	ioctl(memory.fd, DMA_BUF_IOCTL_SYNC, &sync);
 }
