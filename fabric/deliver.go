@@ -39,6 +39,9 @@ func (e *Endpoint) demultiplex(in *link.Inbox, h *wire.Header, body []byte) bool
 		p = e.byEpoch[h.Epoch]
 		e.recent = p
 	}
+	if p != nil && p.station == h.From && len(p.route.Returns) > 1 {
+		p.heardRails |= p.railsInto(in)
+	}
 	switch {
 	case p == nil || p.station != h.From:
 		if in.Kind != link.Shm {

@@ -83,6 +83,10 @@ func (a *actor) Complete(c *Completion) {
 		return
 	}
 	excused := []Status{ErrPeerLost, ErrFlushed, ErrCanceled, ErrNoChannel, ErrNoReceive}
+	if f := &a.run.faults; f.Unplug != 0 && f.Replug == 0 {
+		// If the peer was only ever heard on a rail that is now out, its death looks like an outage.
+		excused = append(excused, ErrCableDown)
+	}
 	a.run.check(a.run.restarted && slices.Contains(excused, c.Status), "an operation failed: %v", c.Status)
 }
 
