@@ -101,15 +101,15 @@ void check_dmabufs(void)
 	struct odl_tb5_completion counts;
 	int fd = memory.fd;
 
+	bracket(memory, DMA_BUF_SYNC_START);
+	fill(memory.bytes + FROM, LENGTH, side.rank);
+	bracket(memory, DMA_BUF_SYNC_END);
 	open_stream(8);
 	EXPECT(odl_tb5_send_dmabuf(cable, -1, 0, 1), -EBADF);
 	EXPECT(odl_tb5_send_dmabuf(cable, fd, -1, 1), -EINVAL);
 	EXPECT(odl_tb5_recv_dmabuf(cable, side.socket, 0, 1), -EINVAL);
 	EXPECT(odl_tb5_stream_send_dmabuf(cable, 8, 8, fd, 1, EXPORTED), -EINVAL);
 	EXPECT(odl_tb5_stream_recv_dmabuf(cable, 9, fd, 0, 1), -ENOENT);
-	bracket(memory, DMA_BUF_SYNC_START);
-	fill(memory.bytes + FROM, LENGTH, side.rank);
-	bracket(memory, DMA_BUF_SYNC_END);
 
 	/* On a blocking descriptor the data is in place when the receive returns. */
 	OK(odl_tb5_stream_send_dmabuf(cable, 8, 8, fd, FROM, LENGTH));
