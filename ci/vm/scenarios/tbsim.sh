@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # tbsim is faithful enough for the kernel's own, unmodified thunderbolt-net, and its knobs do what they say.
 
+[[ $KERNEL != kasan ]] || skip "thunderbolt-net itself takes the domain's lock and rtnl in both orders, which lockdep reports"
 load_tbsim ring_pairs=2
 start_ip
 ping_b -c 3 -i 0.1 -s 60000
