@@ -229,7 +229,8 @@ func (r *run) act() {
 	case choice < 79:
 		a.pausedUntil = r.now + choose(r.random, 100*time.Microsecond, 5*time.Millisecond, time.Second)
 	case choice < 80 && r.kind != link.Shm:
-		r.restarted = true
+		// The protocol counts on a port's next owner to start at a random number, far from the last one's.
+		r.restarted, r.nearWrap = true, false
 		a.network.Close()
 		for range r.random.IntN(5) {
 			a.closed = true
