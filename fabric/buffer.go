@@ -31,7 +31,7 @@ func (s segments) contiguous(offset, length uint64) []byte {
 
 // extend is append, without the call that the compiler makes for a list of pointers.
 func extend[T any](list, more []T) []T {
-	for i := range more {
+	for i := range more { //nolint:staticcheck // see above
 		list = append(list, more[i])
 	}
 	return list
