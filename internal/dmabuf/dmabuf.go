@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -32,7 +31,7 @@ const (
 type Buffer struct {
 	mapping, bytes []byte
 	fd             int // for the sync ioctl; -1 for a memfd, which needs none
-	inode          uint64
+	shared         *sharing
 	writing        bool // between Begin and End, with Write
 }
 
@@ -66,13 +65,14 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the CPU cannot map this dma-buf (%s): %w", err.Error(), unix.EOPNOTSUPP)
 	}
-	b := &Buffer{mapping: mapping, bytes: mapping[offset:], fd: -1, inode: file.Ino}
+	b := &Buffer{mapping: mapping, bytes: mapping[offset:], fd: -1}
 	if isDmabuf {
 		if b.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			_ = unix.Munmap(mapping)
 			return nil, os.NewSyscallError("fcntl", err)
 		}
 	}
+	b.shared = share(file.Ino)
 	return b, nil
 }
 
@@ -100,36 +100,16 @@ func Errno(err error) unix.Errno {
 // Bytes returns the range. It may be touched between Begin and End, and until Close.
 func (b *Buffer) Bytes() []byte { return b.bytes }
 
-// writers counts the open Write brackets on each dma-buf, by inode. Where an exporter bounces or
-// invalidates, a start discards what the CPU has written since the last end, so a bracket that
-// opens inside one of those shares its start.
-var writers = struct {
-	// starting is held across a start, so that nobody shares one that is still going on.
-	starting, counting sync.Mutex
-	open               map[uint64]int
-}{open: map[uint64]int{}}
-
-// countWriters adds to the buffer's count, and returns what it was.
-func (b *Buffer) countWriters(change int) int {
-	writers.counting.Lock()
-	defer writers.counting.Unlock()
-	was := writers.open[b.inode]
-	if writers.open[b.inode] = was + change; was+change == 0 {
-		delete(writers.open, b.inode)
-	}
-	return was
-}
-
 // Begin makes what devices wrote visible to the CPU. It waits for the buffer's implicit fences, so
 // it must not be called with an endpoint locked. Brackets may overlap.
 func (b *Buffer) Begin(access Access) error {
-	writers.starting.Lock()
-	defer writers.starting.Unlock()
-	change := 0
+	b.shared.starting.Lock()
+	defer b.shared.starting.Unlock()
+	var change int32
 	if access&Write != 0 && !b.writing {
 		change, b.writing = 1, true
 	}
-	if b.countWriters(change) > 0 {
+	if b.shared.writers.Add(change) > change {
 		return nil
 	}
 	return b.sync(syncStart | uint64(access))
@@ -144,7 +124,7 @@ func (b *Buffer) End(access Access) error {
 func (b *Buffer) stopWriting() {
 	if b.writing {
 		b.writing = false
-		b.countWriters(-1)
+		b.shared.writers.Add(-1)
 	}
 }
 
@@ -163,7 +143,11 @@ func (b *Buffer) sync(flags uint64) error {
 
 // Close unmaps the buffer. Nothing may be using its bytes.
 func (b *Buffer) Close() {
+	if b.shared == nil {
+		return
+	}
 	b.stopWriting()
+	b.shared.leave()
 	_ = unix.Munmap(b.mapping) // fails only for a range that is not mapped
 	if b.fd >= 0 {
 		_ = unix.Close(b.fd)

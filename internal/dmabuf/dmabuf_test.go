@@ -36,6 +36,28 @@ func TestAnUnalignedRangeIsShared(t *testing.T) {
 	require.Equal(t, "\x00hello\x00", string(got))
 }
 
+func TestAStartWaitsOnlyForItsOwnBuffer(t *testing.T) {
+	mapWhole := func(fd int) *Buffer {
+		b, err := Map(fd, 0, size, ReadWrite)
+		require.NoError(t, err)
+		return b
+	}
+	fd := memfd(t, unix.F_SEAL_SHRINK)
+	slow, alias, other := mapWhole(fd), mapWhole(fd), mapWhole(memfd(t, unix.F_SEAL_SHRINK))
+	require.Same(t, slow.shared, alias.shared)
+
+	slow.shared.starting.Lock() // as if it waited for a fence
+	require.NoError(t, other.Begin(Write))
+	slow.shared.starting.Unlock()
+
+	require.NoError(t, slow.Begin(Write))
+	slow.Close()
+	require.Zero(t, alias.shared.writers.Load())
+	alias.Close()
+	other.Close()
+	require.Empty(t, mapped.byInode)
+}
+
 func TestRefusals(t *testing.T) {
 	null, err := os.Open(os.DevNull)
 	require.NoError(t, err)
