@@ -304,6 +304,50 @@ static void check_waiting(void)
 	FAILS(rdma_get_cm_event(client, &event), EINTR);
 }
 
+static int readers_ready;
+
+static void *take_one(void *copy)
+{
+	struct rdma_cm_event *event;
+
+	/* A thread's first call is slow, and so is a sleeping barrier: either would end the race.
+	 */
+	FAILS(rdma_get_cm_event(server, NULL), EINVAL);
+	__atomic_add_fetch(&readers_ready, 1, __ATOMIC_SEQ_CST);
+	while (__atomic_load_n(&readers_ready, __ATOMIC_SEQ_CST) % 2)
+		;
+	CHECK(!rdma_get_cm_event(server, &event));
+	*(struct rdma_cm_event *)copy = *event;
+	CHECK(!rdma_ack_cm_event(event));
+	return NULL;
+}
+
+/* One reader takes the end of a request while the other is still making the request's id. */
+static void check_two_readers(void)
+{
+	listen_on(RDMA_PS_TCP);
+	for (int round = 0; round < 100; round++) {
+		struct rdma_cm_id *active = resolve();
+		struct rdma_cm_event got[2];
+		pthread_t other;
+
+		create_qp(active);
+		CHECK(!rdma_connect(active, NULL));
+		CHECK(poll(&(struct pollfd){server->fd, POLLIN, 0}, 1, PATIENCE_MS) == 1);
+		rdma_destroy_ep(active);
+		usleep(2000);
+		CHECK(!pthread_create(&other, NULL, take_one, &got[1]));
+		take_one(&got[0]);
+		CHECK(!pthread_join(other, NULL));
+
+		int first = got[1].event == RDMA_CM_EVENT_CONNECT_REQUEST;
+
+		CHECK(got[first].event == RDMA_CM_EVENT_CONNECT_REQUEST);
+		CHECK(got[!first].event == RDMA_CM_EVENT_REJECTED);
+		CHECK(got[0].id == got[1].id && !rdma_destroy_id(got[0].id));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -312,7 +356,7 @@ int main(int argc, char **argv)
 	} checks[] = {
 		{"connection", check_connection}, {"rejection", check_rejection},
 		{"datagram", check_datagram},	  {"refusals", check_refusals},
-		{"waiting", check_waiting},
+		{"waiting", check_waiting},	  {"two-readers", check_two_readers},
 	};
 
 	CHECK(argc == 2);
