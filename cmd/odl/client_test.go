@@ -170,6 +170,7 @@ func TestUsageErrors(t *testing.T) {
 		"client -t lat -i 0":           "--iterations",
 		"client -t mimo --streams 65":  "from 1 to 64",
 		"client -t all --plot a.gif":   ".png, .svg or .pdf",
+		"completion tcsh":              `no completion for "tcsh"`,
 		"docter":                       "Did you mean this?",
 		"env now":                      `unexpected argument "now"`,
 		"server -d eth0":               "such as 0 or odl_tb5_0",

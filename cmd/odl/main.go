@@ -25,7 +25,21 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(newRunCommand(), newEnvCommand(), newDevicesCommand(), newStatCommand(), newDoctorCommand(),
 		newServerCommand(), newClientCommand(), newManCommand())
+	refuseUnknownShells(root)
 	return root
+}
+
+// refuseUnknownShells keeps cobra from printing its help, with status 0, in place of a script.
+func refuseUnknownShells(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usageError(cmd, fmt.Errorf("there is no completion for %q: choose bash, zsh, fish or powershell", args[0]))
+		}
+		return nil
+	}
+	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 }
 
 func main() {
