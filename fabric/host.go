@@ -24,6 +24,12 @@ func CheckSettings() error {
 	return err
 }
 
+// ChosenLink returns ODL_LINK as "auto", "shm", "sim" or "tb". CheckSettings reports a bad value.
+func ChosenLink() string {
+	s, _ := settings.Read(os.Getenv)
+	return s.Link
+}
+
 var logger = sync.OnceValue(func() *zap.Logger {
 	s, _ := readSettings()
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())

@@ -59,7 +59,7 @@ func findCable(index int) (cable, error) {
 	if err := fabric.CheckSettings(); err != nil {
 		return cable{}, err
 	}
-	link := strings.ToLower(strings.TrimSpace(os.Getenv("ODL_LINK")))
+	link := fabric.ChosenLink()
 	if link == "tb" || link != "sim" && link != "shm" && os.Getenv("ODL_SIM_HOST") == "" {
 		cables, err := fabric.Cables()
 		if at := slices.IndexFunc(cables, func(c fabric.Cable) bool { return c.Index == index }); at >= 0 {

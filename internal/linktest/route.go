@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"odl/fabric"
 	"odl/internal/device"
@@ -33,7 +32,7 @@ func (r Route) String() string { return r.description }
 // FindRoute picks a cable, or the software cable if the module has none. ODL_LINK overrides that.
 // It sets ODL_DEVICES, so it must come before any other use of package fabric.
 func FindRoute(root fs.FS, index int) (Route, error) {
-	link := strings.ToLower(strings.TrimSpace(os.Getenv("ODL_LINK")))
+	link := fabric.ChosenLink()
 	if link == "sim" || link == "shm" {
 		return localRoute(link, link+", within this host")
 	}
