@@ -30,6 +30,15 @@ const (
 	wakefulPolls = 32
 )
 
+// rest says how long the progress thread may sleep.
+type rest int
+
+const (
+	untilWoken rest = iota
+	untilTick
+	noRest
+)
+
 type backstop struct {
 	poller  *link.Poller
 	stopped chan struct{}
@@ -65,12 +74,12 @@ func (e *Endpoint) standBy() {
 	defer close(e.stopped)
 	runtime.LockOSThread()
 	shortenSlice()
-	for timeout := link.Never; ; {
-		if timeout == tick {
+	for next := untilWoken; ; {
+		if next == untilTick {
 			e.poller.SetWatchdog(link.Now() + tick)
 		}
-		woken := e.poller.Wait(timeout != 0)
-		if !woken && timeout == tick && e.polled.Swap(false) {
+		woken := e.poller.Wait(next != noRest)
+		if !woken && next == untilTick && e.polled.Swap(false) {
 			continue
 		}
 		e.mu.Lock()
@@ -79,7 +88,7 @@ func (e *Endpoint) standBy() {
 			return
 		}
 		e.poller.Dispatch()
-		timeout = e.takeTurn()
+		next = e.takeTurn()
 		e.mu.Unlock()
 	}
 }
@@ -93,14 +102,14 @@ func shortenSlice() {
 	}
 }
 
-// takeTurn does the thread's work, and returns how long it may sleep.
-func (e *Endpoint) takeTurn() time.Duration {
+// takeTurn does the thread's work.
+func (e *Endpoint) takeTurn() rest {
 	if e.sleepy > 0 || !e.polled.Load() {
 		e.armed = ring.WakeAlways
 		if e.passInBackground() || !e.fallAsleep() {
-			return 0
+			return noRest
 		}
-		return link.Never
+		return untilWoken
 	}
 	if e.armed == ring.WakeAlways {
 		e.armed = ring.WakeNever
@@ -112,9 +121,9 @@ func (e *Endpoint) takeTurn() time.Duration {
 		e.passInBackground()
 	}
 	if e.arm() <= e.now && e.armed == ring.WakeUrgent {
-		return 0
+		return noRest
 	}
-	return tick
+	return untilTick
 }
 
 func (e *Endpoint) passInBackground() (moved bool) {
