@@ -250,9 +250,7 @@ func (p *Peer) keepPayload(k *kept, payload []byte, lender *work, source []byte)
 // is in one piece, at its source. It reports false if the work's memory is gone.
 func (w *work) fill(room []byte) (payload, source []byte, ok bool) {
 	payload = room[:min(uint64(len(room)), w.length-w.offset)]
-	if len(w.regions) == 0 {
-		w.from.gather(payload, w.offset)
-	} else if !w.touch(func() { w.from.gather(payload, w.offset) }) {
+	if !w.touch(func() { w.from.gather(payload, w.offset) }) {
 		return nil, nil, false
 	}
 	source = w.from.contiguous(w.offset, uint64(len(payload)))

@@ -194,7 +194,7 @@ func (t *Table[T]) OldestReceive(source uint32, tag uint64) *Entry[T] {
 // FindReceive returns the oldest receive that accepts a message, or nil.
 func (t *Table[T]) FindReceive(source uint32, tag uint64) *Entry[T] {
 	s := &t.receives
-	if oldest := s.all.head; oldest == nil || oldest.accepts(source, tag) {
+	if oldest := t.OldestReceive(source, tag); oldest != nil || s.count == 0 {
 		return oldest
 	}
 	t.catchUp(s)
