@@ -33,6 +33,18 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #define ODL_WQ_PERCPU	0
 #endif
 
+#ifdef HAVE_MOVE_NOTIFY
+#define ODL_MOVE_NOTIFY	move_notify
+#else
+#define ODL_MOVE_NOTIFY	invalidate_mappings
+#endif
+
+#ifdef HAVE_QUOTED_NAMESPACE
+#define ODL_IMPORT_DMA_BUF	MODULE_IMPORT_NS("DMA_BUF")
+#else
+#define ODL_IMPORT_DMA_BUF	MODULE_IMPORT_NS(DMA_BUF)
+#endif
+
 /* Without it, the core moderates every interrupt at 128 us. */
 #ifndef HAVE_RING_THROTTLING
 static inline int tb_ring_throttling(struct tb_ring *ring, unsigned int interval_nsec)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The system calls on /dev/odl_tb5_N. Only poll() and a lingering close ever wait. */
+/* The system calls on /dev/odl_tb5_N. Only poll(), a lingering close and grants ever wait. */
 
 #include <linux/file.h>
 #include <linux/module.h>
@@ -10,7 +10,7 @@
 #include <linux/vmalloc.h>
 
 #include "compat.h"
-#include "host.h"
+#include "grant.h"
 
 /* How long a close waits for published frames to leave on a cable that is up. */
 #define ODL_LINGER	(2 * HZ)
@@ -21,6 +21,8 @@ static struct odl_rail *rail_of(struct odl_port *port)
 	/* Pairs with the store in bind_locked(), which publishes the rings. */
 	return smp_load_acquire(&port->rail);
 }
+
+static atomic64_t files_opened;
 
 static int odl_open(struct inode *inode, struct file *file)
 {
@@ -37,6 +39,9 @@ static int odl_open(struct inode *inode, struct file *file)
 	INIT_LIST_HEAD(&port->turn);
 	INIT_LIST_HEAD(&port->siblings);
 	spin_lock_init(&port->rx_lock);
+	port->file_id = atomic64_inc_return(&files_opened);
+	mutex_init(&port->grants_lock);
+	INIT_LIST_HEAD(&port->grants);
 	file->private_data = port;
 	return nonseekable_open(inode, file);
 }
@@ -52,6 +57,7 @@ static void unbind(struct odl_port *port)
 
 	WRITE_ONCE(port->closing, true);
 	odl_rail_poll(port->rail, port, false);
+	odl_grants_revoke_all(port);
 	wait_event_timeout(port->wait, !odl_port_peek(port), ODL_LINGER);
 
 	mutex_lock(&cable->host->lock);
@@ -289,6 +295,12 @@ static long odl_ioctl(struct file *file, unsigned int command, unsigned long arg
 		return odl_ioctl_get_table(port->cable->host, (void __user *)arg);
 	case ODL_TB5_SET_SLEEPER:
 		return ioctl_set_sleeper(port, (const s32 __user *)arg);
+	case ODL_TB5_GRANT:
+		if (!rail_of(port) || !port->of_host)
+			return -ENOTCONN;
+		return odl_ioctl_grant(port, (void __user *)arg);
+	case ODL_TB5_REVOKE:
+		return odl_ioctl_revoke(port, (void __user *)arg);
 	default:
 		return -ENOTTY;
 	}

@@ -35,8 +35,10 @@ static void send_frame(struct odl_rail *rail, const struct odl_tb5_frame *header
 	odl_wire_send(rail->wire, header, payload);
 	if (!odl_kind_is_routed(header->kind))
 		return;
-	rail->transit_at = jiffies;
-	rail->wire->queue.deep = false;
+	if (odl_frame_hops(header) || !odl_kind_is_about_fetch(header->kind)) {
+		rail->transit_at = jiffies;
+		rail->wire->queue.deep = false;
+	}
 	if (odl_frame_hops(header)) {
 		rail->stats.forwarded_frames++;
 		rail->stats.forwarded_bytes += odl_frame_length(header);
@@ -134,11 +136,11 @@ static u64 own_start(const struct odl_rail *rail)
 	return max(rail->own_start, rail->transit.now);
 }
 
-/* Under tx_lock. Counts a frame of this host's against its share of the rail. */
-void odl_transit_charge(struct odl_rail *rail, const struct odl_tb5_frame *header)
+/* Under tx_lock. Counts the odl_frame_cost() of this host's frames against its share of the rail. */
+void odl_transit_charge(struct odl_rail *rail, unsigned int cost)
 {
 	if (READ_ONCE(rail->transit.length))
-		rail->own_start = own_start(rail) + odl_frame_cost(header);
+		rail->own_start = own_start(rail) + cost;
 }
 
 /**

@@ -21,15 +21,26 @@
 #define ODL_KIND_PONG		(ODL_TB5_KIND_LINK | 4)
 /* Part of a packet of the host's IP interface. */
 #define ODL_KIND_IP		(ODL_TB5_KIND_LINK | 5)
+/* These four follow the fetch and the report, and have a struct odl_tb5_fetch too. */
+#define ODL_KIND_ASK		(ODL_TB5_KIND_LINK | 8)
+#define ODL_KIND_PLACE		(ODL_TB5_KIND_LINK | 9)
+#define ODL_KIND_RUN		(ODL_TB5_KIND_LINK | 10)
+#define ODL_KIND_PAD		(ODL_TB5_KIND_LINK | 11)
 
 #define ODL_PATH_MASK		((ODL_TB5_PATHS - 1) << ODL_TB5_PATH_SHIFT)
 #define ODL_PORT_BITS		12
 #define ODL_MAX_WAYS		16U
 
+static inline bool odl_kind_is_about_fetch(u8 kind)
+{
+	return kind >= ODL_TB5_KIND_FETCH && kind <= ODL_KIND_PAD;
+}
+
 /* Whether a frame of this kind may be for a host beyond the neighbour. */
 static inline bool odl_kind_is_routed(u8 kind)
 {
-	return !(kind & ODL_TB5_KIND_LINK) || kind == ODL_TB5_KIND_PORT_GONE || kind == ODL_KIND_IP;
+	return !(kind & ODL_TB5_KIND_LINK) || kind == ODL_TB5_KIND_PORT_GONE ||
+	       kind == ODL_KIND_IP || odl_kind_is_about_fetch(kind);
 }
 
 static inline size_t odl_frame_length(const struct odl_tb5_frame *frame)

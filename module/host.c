@@ -31,6 +31,8 @@ static struct odl_host *host_create(unsigned int index, const uuid_t *controller
 	mutex_init(&host->lock);
 	xa_init_flags(&host->ports, XA_FLAGS_LOCK_BH);
 	spin_lock_init(&host->ports_lock);
+	xa_init_flags(&host->grants, XA_FLAGS_ALLOC1);
+	spin_lock_init(&host->queues_lock);
 	seqlock_init(&host->routes.lock);
 	odl_mailbox_init(&host->mailbox);
 	mutex_lock(&host->lock);
@@ -59,6 +61,7 @@ static void host_destroy(struct odl_host *host)
 	odl_netdev_remove(host);
 	misc_deregister(&host->misc);
 	xa_destroy(&host->ports);
+	xa_destroy(&host->grants);
 	kvfree(host);
 }
 

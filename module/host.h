@@ -43,6 +43,9 @@ struct odl_mailbox {
  * @misc: the device
  * @netdev: its IP interface, or NULL if that could not be made
  * @mailbox: the messages
+ * @grants: those of all its ports, by the index in their handles; also read under RCU
+ * @revokers: the callers that wait for a controller to give a grant's frames back
+ * @queues_lock: guards the lists of jobs and landings of all its rails
  * @lock: guards changes to the rest, and to the state and the ports of each cable
  * @id: the host id; read anywhere
  * @id_given: it is from the parameter host_id; read anywhere
@@ -61,6 +64,9 @@ struct odl_host {
 	struct miscdevice misc;
 	struct odl_netdev *netdev;
 	struct odl_mailbox mailbox;
+	struct xarray grants;
+	atomic_t revokers;
+	spinlock_t queues_lock; /* see above */
 
 	struct mutex lock; /* see above */
 	u32 id;

@@ -4,7 +4,7 @@
 
 #include <linux/completion.h>
 
-#include "wire.h"
+#include "direct.h"
 
 #define ODL_MESSAGE_LOGIN	1
 #define ODL_MESSAGE_LOGOUT	2
@@ -33,6 +33,7 @@
  * @window: frames that each of the sender's receive rings can take
  * @rails: ring pairs that the sender holds
  * @hopid: the HopID that each of them transmits on
+ * @direct_hopid: that of its direct ring, or 0 if it holds none
  *
  * The core sends each 32-bit word in network order.
  */
@@ -52,18 +53,21 @@ struct odl_message {
 	u32 window;
 	u32 rails;
 	u32 hopid[ODL_MAX_RAILS];
+	u32 direct_hopid;
 };
 
 /**
- * struct odl_tunnel - a wire and its paths through the fabric
- * @wire: the ring pair
+ * struct odl_tunnel - the paths of a ring pair through the fabric
+ * @tx: the transmit ring, or NULL while there is no pair
+ * @rx: the receive ring
  * @out_hopid: ours, held as long as the rings
  * @in_hopid: the peer's, or 0 while it is not reserved
  * @enabled: the paths are enabled
- * @drained: the rail has given the wire back, and its frames have had their time to leave
+ * @drained: the rail has given the rings back, and its frames have had their time to leave
  */
 struct odl_tunnel {
-	struct odl_wire wire;
+	struct tb_ring *tx;
+	struct tb_ring *rx;
 	int out_hopid;
 	int in_hopid;
 	bool enabled;
@@ -82,8 +86,11 @@ struct odl_tunnel {
  * @lock: guards @stopped, and is never held while the core is called
  * @stopped: the service has been removed or suspended
  * @logged_out: @work has released the hardware since @stopped was set
- * @tunnels: the hardware. This and the rest belong to @work.
- * @rails: how many of @tunnels hold rings
+ * @wires: the rails' hardware. This and the rest belong to @work.
+ * @tunnels: their paths
+ * @rails: how many of @wires hold rings
+ * @direct: the direct ring
+ * @direct_tunnel: its paths, which say whether it holds rings
  * @epoch: ours
  * @id: our host id when @epoch began
  * @peer: the peer's latest message; its version is 0 before the first
@@ -110,8 +117,11 @@ struct odl_link {
 	bool stopped;
 	struct completion logged_out;
 
+	struct odl_wire wires[ODL_MAX_RAILS];
 	struct odl_tunnel tunnels[ODL_MAX_RAILS];
 	unsigned int rails;
+	struct odl_direct direct;
+	struct odl_tunnel direct_tunnel;
 	u32 epoch;
 	u32 id;
 	struct odl_message peer;
@@ -126,12 +136,18 @@ struct odl_link {
 	struct odl_message reply;
 };
 
+static inline bool odl_link_has_direct(const struct odl_link *link)
+{
+	return link->direct_tunnel.tx;
+}
+
 /* tunnel.c */
 enum odl_reason odl_tunnels_reserve(struct odl_link *link);
 enum odl_reason odl_tunnels_connect(struct odl_link *link);
 void odl_tunnels_drain(struct odl_link *link);
 void odl_tunnels_disconnect(struct odl_link *link);
 void odl_tunnels_release(struct odl_link *link, unsigned int keep);
+void odl_tunnels_release_direct(struct odl_link *link);
 
 /* message.c */
 extern const uuid_t odl_protocol_uuid;

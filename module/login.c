@@ -26,6 +26,8 @@
 #define ODL_TICK_PROVING	msecs_to_jiffies(20)
 #define ODL_TICK_ASKING		(HZ / 4)
 #define ODL_TICK_UP		HZ
+/* A transfer waits for a stuck direct ring to be stopped before it takes another way. */
+#define ODL_TICK_DIRECT		(HZ / 4)
 #define ODL_SILENCE		(3 * HZ)
 /* Slow, because setting paths up again and again can hang an AMD transmit ring. */
 #define ODL_RETRY		(3 * HZ)
@@ -76,7 +78,8 @@ static enum odl_reason objection(const struct odl_link *link)
 /* Both ends have freed their extra rails by the time that they say so. */
 static bool peer_is_ready(const struct odl_link *link)
 {
-	return link->peer.ready_for == link->epoch && link->peer.rails == link->rails;
+	return link->peer.ready_for == link->epoch && link->peer.rails == link->rails &&
+	       !!link->peer.direct_hopid == odl_link_has_direct(link);
 }
 
 static bool terms_hold(const struct odl_link *link)
@@ -86,6 +89,7 @@ static bool terms_hold(const struct odl_link *link)
 	return !objection(link) && peer->epoch == terms->epoch && peer->host == terms->host &&
 	       peer->window == terms->window && peer->rails >= link->rails &&
 	       !memcmp(peer->hopid, terms->hopid, link->rails * sizeof(*peer->hopid)) &&
+	       (!odl_link_has_direct(link) || peer->direct_hopid == terms->direct_hopid) &&
 	       (!link->ready || peer_is_ready(link));
 }
 
@@ -119,21 +123,38 @@ static unsigned int leading_rails(const struct odl_link *link,
 {
 	unsigned int rail = 0;
 
-	while (rail < link->rails && test(&link->tunnels[rail].wire) == result)
+	while (rail < link->rails && test(&link->wires[rail]) == result)
 		rail++;
 	return rail;
+}
+
+/* Starts over if the direct ring is stuck: without it, if it has never worked. */
+static void check_direct(struct odl_link *link)
+{
+	bool proven = READ_ONCE(link->direct.proven);
+
+	if (!READ_ONCE(link->direct.dead)) {
+		link->up = proven;
+		return;
+	}
+	hang_up(link);
+	new_epoch(link);
+	if (!proven)
+		odl_tunnels_release_direct(link);
 }
 
 /* Starts over if a rail has gone silent: without it, unless it is the first. */
 static void check_rails(struct odl_link *link)
 {
 	unsigned int alive = leading_rails(link, odl_wire_dead, false);
-	bool others_work = alive && !READ_ONCE(link->tunnels[0].wire.unanswered);
+	bool others_work = alive && !READ_ONCE(link->wires[0].unanswered);
 
 	if (alive == link->rails) {
 		link->up = leading_rails(link, odl_wire_proven, true) == link->rails;
 		if (link->up)
 			link->failure = ODL_NONE;
+		if (link->up && odl_link_has_direct(link))
+			check_direct(link);
 		return;
 	}
 	/* Wait to see whether the first rail is dying too. */
@@ -146,8 +167,10 @@ static void check_rails(struct odl_link *link)
 		return;
 	}
 	/* Firmware from Titan Ridge on accepts a second tunnel, but supports only one. */
-	if (!odl_wire_proven(&link->tunnels[0].wire))
+	if (!odl_wire_proven(&link->wires[0])) {
 		odl_tunnels_release(link, 1);
+		odl_tunnels_release_direct(link);
+	}
 	fail(link, ODL_NO_DATA);
 }
 
@@ -213,7 +236,7 @@ static void advance(struct odl_link *link)
 	if (!link->ready && peer_is_ready(link)) {
 		link->ready = true;
 		for (i = 0; i < link->rails; i++)
-			odl_wire_open(&link->tunnels[i].wire);
+			odl_wire_open(&link->wires[i]);
 	}
 	if (link->ready)
 		check_rails(link);
@@ -249,6 +272,7 @@ static void report(const struct odl_link *link)
 	if (link->up) {
 		WRITE_ONCE(cable->info.peer_host, link->terms.host);
 		WRITE_ONCE(cable->info.rails, link->rails);
+		cable->has_direct_ring = odl_link_has_direct(link);
 	}
 	mutex_unlock(&cable->lock);
 
@@ -275,6 +299,14 @@ static void log_out(struct odl_link *link)
 	link->epoch = 0;
 	hang_up(link);
 	odl_tunnels_release(link, 0);
+	odl_tunnels_release_direct(link);
+}
+
+static unsigned long next_tick(const struct odl_link *link)
+{
+	if (link->up)
+		return odl_link_has_direct(link) ? ODL_TICK_DIRECT : ODL_TICK_UP;
+	return link->ready ? ODL_TICK_PROVING : ODL_TICK_ASKING;
 }
 
 static void link_work(struct work_struct *work)
@@ -294,8 +326,7 @@ static void link_work(struct work_struct *work)
 	stopped = link->stopped;
 	if (!stopped) {
 		report(link);
-		queue_delayed_work(link->xd->tb->wq, &link->work, link->up ? ODL_TICK_UP :
-				   link->ready ? ODL_TICK_PROVING : ODL_TICK_ASKING);
+		queue_delayed_work(link->xd->tb->wq, &link->work, next_tick(link));
 	}
 	mutex_unlock(&link->lock);
 	if (!stopped)

@@ -15,6 +15,7 @@ struct odl_params odl_params = {
 	.poll_grace_us = 500,
 	.rails = ODL_MAX_RAILS,
 	.max_ports = 1024,
+	.direct_ring = -1,
 	.spare_ring = true,
 };
 
@@ -47,6 +48,8 @@ module_param_named(rails, odl_params.rails, uint, 0444);
 MODULE_PARM_DESC(rails, "the most ring pairs a cable, 1 or 2 (default 2)");
 module_param_named(spare_ring, odl_params.spare_ring, bool, 0444);
 MODULE_PARM_DESC(spare_ring, "leave a ring pair for thunderbolt-net (default Y)");
+module_param_named(direct_ring, odl_params.direct_ring, bint, 0444);
+MODULE_PARM_DESC(direct_ring, "a ring pair for direct receive: Y or N (default -1, where pairs abound)");
 module_param_named(max_ports, odl_params.max_ports, uint, 0444);
 MODULE_PARM_DESC(max_ports, "open ports a cable (default 1024)");
 module_param_named(user_memory_mb, odl_params.user_memory_mb, uint, 0444);

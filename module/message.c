@@ -117,6 +117,7 @@ struct odl_message odl_message_compose(const struct odl_link *link, u32 type)
 			 (link->failure ? ODL_FLAG_FAILED : 0) | id_flags(link),
 		.window = odl_wire_local_window(),
 		.rails = link->rails,
+		.direct_hopid = odl_link_has_direct(link) ? link->direct_tunnel.out_hopid : 0,
 	};
 	unsigned int i;
 

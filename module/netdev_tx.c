@@ -202,7 +202,7 @@ void odl_outlet_send(struct odl_rail *rail)
 	odl_frame_split(&header, departure->ways);
 	odl_wire_commit(rail->wire, &header);
 	odl_count_sent(rail, &header);
-	odl_transit_charge(rail, &header);
+	odl_transit_charge(rail, odl_frame_cost(&header));
 
 	if (offset + length == skb->len) {
 		DEV_STATS_INC(skb->dev, tx_packets);

@@ -10,10 +10,10 @@
  * the hardware, and lends each rail a wire (wire.h) while the peer is logged in.
  *
  * Locks nest in this order: link->lock, the table of cables, the table of hosts,
- * host->lock, cable->lock, rail->tx_lock, rail->rx_lock, host->ports_lock, and
- * last a port's rx_lock or a fair queue's lock. Whoever holds a rail's lock only
- * ever tries for another rail's. Spinlocks are held with bottom halves off, and
- * never in a hard interrupt.
+ * host->lock, cable->lock, rail->tx_lock, rail->rx_lock, a pin's lock,
+ * host->ports_lock, and last a port's rx_lock, host->queues_lock or a fair queue's
+ * lock. Whoever holds a rail's lock only ever tries for another rail's. Spinlocks
+ * are held with bottom halves off, and never in a hard interrupt.
  */
 #ifndef ODL_H
 #define ODL_H
@@ -34,11 +34,12 @@
 
 #include "fair.h"
 
-#define ODL_LOGIN_VERSION	2
+#define ODL_LOGIN_VERSION	3
 #define ODL_MAX_CABLES		64
 #define ODL_MAX_RAILS		2
 #define ODL_MAX_LID		0xbfff
 
+struct odl_direct;
 struct odl_host;
 struct odl_ib;
 struct odl_wire;
@@ -55,6 +56,7 @@ struct odl_params {
 	unsigned int user_memory_mb;
 	unsigned int protocol;
 	unsigned int host_id;
+	int direct_ring;
 	bool spare_ring;
 	bool e2e;
 	bool host_per_controller;
@@ -87,6 +89,7 @@ struct odl_stats {
 	u64 tx_errors;
 	u64 tx_credit_stalls;
 	u64 tx_copied_bytes;
+	u64 tx_direct_bytes;
 	u64 local_frames;
 	u64 local_bytes;
 	u64 forwarded_frames;
@@ -101,6 +104,10 @@ struct odl_stats {
 	u64 rx_lost;
 	u64 rx_cable_frames;
 	u64 rx_copied_bytes;
+	u64 rx_placed_bytes;
+	u64 rx_direct_bytes;
+	u64 rx_refused;
+	u64 rx_broken_runs;
 	u64 transit_no_route;
 	u64 transit_expired;
 	/* Under its transit queue's lock. */
@@ -109,6 +116,8 @@ struct odl_stats {
 	/* Each has one writer: an interrupt, or the work item. */
 	u64 interrupts;
 	u64 tx_interrupts;
+	u64 direct_interrupts;
+	u64 direct_tx_interrupts;
 	u64 worker_runs;
 };
 
@@ -133,6 +142,9 @@ struct odl_outlet {
  * @cable: the owner
  * @ports: by number. Added under cable->lock; removed under all three locks.
  * @wire: the hardware, or NULL. Changed under both spinlocks.
+ * @direct: the direct ring, or NULL. Changed under both, and host->queues_lock.
+ * @has_orders: the direct ring may have frames to send
+ * @jobs: the fetches that the rail sends bytes for. Under host->queues_lock.
  * @work: moves frames when no caller does
  * @timer: runs @work in case an interrupt was lost, or a poller has stopped
  * @attended: a process spins on the rail. Set under @tx_lock, with @timer; cleared anywhere.
@@ -141,8 +153,9 @@ struct odl_outlet {
  * @up: frames for the peer may be sent
  * @backlog: more than @transit waits to be sent; also read as a hint without the lock
  * @only_port: the port, if there is exactly one
- * @senders: the ports that may have frames, and @outlet if it may, in the order of their turns
+ * @senders: the ports that may have frames, and @outlet and @jobs_turn, in the order of their turns
  * @outlet: odl0's packets
+ * @jobs_turn: the place of @jobs in @senders
  * @interval: the timer's latest delay, in nanoseconds
  * @moved: the sum of the wire's frame numbers when @work last ran
  * @own_start: when this host's next frame is due, in the virtual time of @transit
@@ -156,6 +169,9 @@ struct odl_rail {
 	struct odl_cable *cable;
 	struct xarray ports;
 	struct odl_wire *wire;
+	struct odl_direct *direct;
+	bool has_orders;
+	struct list_head jobs;
 	struct work_struct work;
 	struct hrtimer timer;
 	bool attended;
@@ -167,6 +183,7 @@ struct odl_rail {
 	struct odl_port *only_port;
 	struct list_head senders;
 	struct odl_outlet outlet;
+	struct list_head jobs_turn;
 	u64 interval;
 	u16 moved;
 	u64 own_start;
@@ -194,6 +211,7 @@ struct odl_rail {
  * @info: what ODL_TB5_INFO returns. Its state and host change under host->lock too.
  * @reason: why the cable is not up
  * @peer_version: the peer's login version, or 0
+ * @has_direct_ring: the cable had one when it last came up
  * @ports: bound ports
  * @logins: times that the cable came up
  */
@@ -212,6 +230,7 @@ struct odl_cable {
 	struct odl_tb5_info info;
 	enum odl_reason reason;
 	u32 peer_version;
+	bool has_direct_ring;
 	unsigned int ports;
 	u64 logins;
 };
@@ -232,6 +251,10 @@ struct odl_cable {
  * @up_changed: @up or the generation has changed since the last ODL_TB5_KICK
  * @closing: the closer waits for the transmit ring to drain
  * @spinning: the last ODL_TB5_POLL promised another
+ * @file_id: no other file has had it
+ * @grants_lock: guards the next two
+ * @grants: those made through this file
+ * @grant_count: their number
  * @turn: the place in rail->senders; empty when there is nothing to send
  * @tx: the transmit slots
  * @tx_slots: their number
@@ -257,6 +280,11 @@ struct odl_port {
 	u32 up_changed;
 	bool closing;
 	bool spinning;
+
+	u64 file_id;
+	struct mutex grants_lock; /* see above */
+	struct list_head grants;
+	unsigned int grant_count;
 
 	struct list_head turn;
 	void *tx;
@@ -285,7 +313,8 @@ static inline bool odl_host_valid(u32 host)
 /* Only a hint, unless the caller holds tx_lock. */
 static inline bool odl_rail_has_backlog(const struct odl_rail *rail)
 {
-	return READ_ONCE(rail->backlog) || READ_ONCE(rail->transit.length);
+	return READ_ONCE(rail->backlog) || READ_ONCE(rail->transit.length) ||
+	       READ_ONCE(rail->has_orders) || !list_empty(&rail->jobs);
 }
 
 /* Under tx_lock. Counts a frame that began at this host. */
@@ -344,6 +373,8 @@ void odl_quota_refund(kuid_t user, size_t size);
 void odl_rail_init(struct odl_rail *rail, struct odl_cable *cable);
 void odl_rail_destroy(struct odl_rail *rail);
 void odl_rail_set_wire(struct odl_rail *rail, struct odl_wire *wire);
+void odl_rail_set_direct(struct odl_rail *rail, struct odl_direct *direct);
+void odl_rail_reclaim(struct odl_rail *rail);
 void odl_rail_set_up(struct odl_rail *rail, bool up);
 int odl_rail_add_port(struct odl_rail *rail, struct odl_port *port);
 void odl_rail_remove_port(struct odl_rail *rail, struct odl_port *port);
@@ -364,7 +395,7 @@ void odl_forward(struct odl_rail *rail, const struct odl_tb5_frame *frame);
 bool odl_transit_route(struct odl_host *host, struct odl_tb5_frame *header, const void *payload);
 bool odl_transit_offer(struct odl_rail *rail, const struct odl_tb5_frame *header,
 		       const void *payload);
-void odl_transit_charge(struct odl_rail *rail, const struct odl_tb5_frame *header);
+void odl_transit_charge(struct odl_rail *rail, unsigned int cost);
 bool odl_transit_send(struct odl_rail *rail, bool in_turn);
 void odl_transit_purge(struct odl_rail *rail);
 

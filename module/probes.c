@@ -5,9 +5,11 @@
  * would not do.
  */
 
+#include <linux/dma-buf.h>
 #include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/module.h>
 #include <linux/thunderbolt.h>
 
 static void __maybe_unused probe(void *p)
@@ -26,6 +28,13 @@ static void __maybe_unused probe(void *p)
 	((struct tb_service_driver *)p)->probe(p, p);
 #elif defined(PROBE_EVENTFD_SIGNAL_COUNT)
 	eventfd_signal(p, 1);
+#elif defined(PROBE_MOVE_NOTIFY)
+	((struct dma_buf_attach_ops *)p)->move_notify(p);
+#elif defined(PROBE_QUOTED_NAMESPACE)
+	/* Earlier kernels quote the name themselves, and would make this one too long. */
+#undef MODULE_INFO
+#define MODULE_INFO(tag, name) static_assert(sizeof(name) == sizeof("N"))
+	MODULE_IMPORT_NS("N");
 #else
 	tb_ring_start(p);
 #endif

@@ -11,14 +11,13 @@
 #include <linux/delay.h>
 #include <linux/math64.h>
 
+#include "grant.h"
 #include "wire.h"
 
 /* The shortest queue. With one more turn of its sender, that is 49 us at 10 Gb/s. */
 #define ODL_SHORT_FRAMES	14
 /* The rest are for a credit frame and a probe. */
 #define ODL_DEEP_FRAMES		(ODL_TX_BUFFERS - 2)
-/* A drain gives up when no frame has left for this long. */
-#define ODL_DRAIN_WAIT		(HZ / 4)
 
 void odl_queue_init(struct odl_queue *queue, struct tb_ring *ring)
 {
@@ -26,7 +25,18 @@ void odl_queue_init(struct odl_queue *queue, struct tb_ring *ring)
 	INIT_LIST_HEAD(&queue->idle);
 }
 
-static void reclaim(struct odl_queue *queue)
+/* For a frame that has left, or whose ring has stopped. */
+void odl_queue_return_loan(struct odl_queue *queue, struct odl_buffer *buffer)
+{
+	if (!buffer->lender)
+		return;
+	odl_grant_take_back(buffer->lender, tb_ring_dma_device(queue->ring),
+			    buffer->frame.buffer_phy, odl_frame_size(&buffer->frame), DMA_TO_DEVICE);
+	buffer->lender = NULL;
+	queue->lent--;
+}
+
+void odl_queue_reclaim(struct odl_queue *queue)
 {
 	struct ring_frame *frame;
 
@@ -37,6 +47,8 @@ static void reclaim(struct odl_queue *queue)
 		queue->frames--;
 		queue->bytes -= odl_frame_size(frame);
 		queue->drained += odl_frame_size(frame);
+		queue->moved_at = jiffies;
+		odl_queue_return_loan(queue, container_of(frame, struct odl_buffer, frame));
 		list_add(&frame->list, &queue->idle);
 	}
 	queue->ran_dry = true;
@@ -60,8 +72,9 @@ static void measure(struct odl_queue *queue)
 
 static bool below_limit(const struct odl_queue *queue)
 {
+	/* A run's trailer always finds a buffer. */
 	if (odl_params.tx_depth)
-		return queue->frames < odl_params.tx_depth;
+		return queue->frames < min_t(unsigned int, odl_params.tx_depth, ODL_TX_BUFFERS - 1);
 	if (queue->frames >= ODL_DEEP_FRAMES)
 		return false;
 	return queue->deep || queue->bytes < ODL_SHORT_FRAMES * ODL_TB5_FRAME_SIZE ||
@@ -73,7 +86,7 @@ bool odl_queue_has_room(struct odl_queue *queue)
 {
 	/* Reclaiming early keeps the same few buffers in use, and so in the cache. */
 	if (queue->frames >= ODL_SHORT_FRAMES || !below_limit(queue))
-		reclaim(queue);
+		odl_queue_reclaim(queue);
 	queue->full = !below_limit(queue);
 	if (queue->full)
 		measure(queue);
@@ -84,7 +97,7 @@ bool odl_queue_has_room(struct odl_queue *queue)
 bool odl_queue_has_buffer(struct odl_queue *queue)
 {
 	if (queue->frames >= ODL_SHORT_FRAMES)
-		reclaim(queue);
+		odl_queue_reclaim(queue);
 	if (!list_empty(&queue->idle))
 		return true;
 	queue->full = true;
@@ -92,21 +105,39 @@ bool odl_queue_has_buffer(struct odl_queue *queue)
 }
 
 /* The buffer to fill for odl_queue_push(). */
-struct ring_frame *odl_queue_next(struct odl_queue *queue)
+struct odl_buffer *odl_queue_next(struct odl_queue *queue)
 {
-	return list_first_entry(&queue->idle, struct ring_frame, list);
+	return list_first_entry(&queue->idle, struct odl_buffer, frame.list);
 }
 
-void odl_queue_push(struct odl_queue *queue, size_t length)
+static void push(struct odl_queue *queue, dma_addr_t address, size_t length, u8 eof)
 {
-	struct ring_frame *frame = odl_queue_next(queue);
+	struct ring_frame *frame = &odl_queue_next(queue)->frame;
 
 	list_del(&frame->list);
 	queue->frames++;
 	queue->bytes += length;
 	/* The field has 12 bits, and 0 means 4096. Only a stopped ring refuses a frame. */
 	frame->size = length % ODL_TB5_FRAME_SIZE;
+	frame->buffer_phy = address;
+	frame->sof = ODL_SOF;
+	frame->eof = eof;
 	tb_ring_tx(queue->ring, frame);
+}
+
+void odl_queue_push(struct odl_queue *queue, size_t length)
+{
+	push(queue, odl_queue_next(queue)->address, length, ODL_EOF);
+}
+
+/* Sends a bare frame from an address that odl_grant_lend() gave. */
+void odl_queue_push_lent(struct odl_queue *queue, struct odl_grant *grant, dma_addr_t address,
+			 size_t length, u8 eof)
+{
+	if (!queue->lent++)
+		queue->moved_at = jiffies;
+	odl_queue_next(queue)->lender = grant;
+	push(queue, address, length, eof);
 }
 
 /* Sleeps until the queue is empty or stuck. Its rail has given it back. */
@@ -115,11 +146,11 @@ void odl_queue_drain(struct odl_queue *queue)
 	unsigned long deadline = jiffies + ODL_DRAIN_WAIT;
 	unsigned int before;
 
-	reclaim(queue);
+	odl_queue_reclaim(queue);
 	while (queue->frames && time_before(jiffies, deadline)) {
 		before = queue->frames;
 		usleep_range(500, 1000);
-		reclaim(queue);
+		odl_queue_reclaim(queue);
 		if (queue->frames < before)
 			deadline = jiffies + ODL_DRAIN_WAIT;
 	}

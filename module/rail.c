@@ -14,7 +14,7 @@
 #include <linux/sched.h>
 
 #include "compat.h"
-#include "wire.h"
+#include "direct.h"
 
 #define ODL_TICK_ACTIVE		NSEC_PER_MSEC
 #define ODL_TICK_IDLE		(16 * NSEC_PER_MSEC)
@@ -79,7 +79,8 @@ static u64 next_interval(struct odl_rail *rail)
 {
 	u16 moved = rail->wire ? rail->wire->sent + READ_ONCE(rail->wire->seen) : 0;
 	u64 longest = xa_empty(&rail->ports) ? ODL_TICK_NO_PORTS : ODL_TICK_IDLE;
-	bool active = moved != rail->moved;
+	bool active = moved != rail->moved ||
+		      (rail->direct && READ_ONCE(rail->direct->posted.count));
 
 	rail->moved = moved;
 	return active ? active_interval(rail) : min(2 * rail->interval, longest);
@@ -96,6 +97,23 @@ static unsigned int transmit(struct odl_rail *rail)
 	return sent;
 }
 
+/* Under tx_lock. Does what is due by the clock. */
+static void watch(struct odl_rail *rail)
+{
+	if (rail->wire)
+		odl_wire_watch(rail->wire);
+	if (rail->direct)
+		odl_direct_watch(rail->direct);
+}
+
+/* Under rx_lock. Returns true if an interrupt was masked. */
+static bool unmask_receive(struct odl_rail *rail)
+{
+	bool masked = rail->wire && odl_ring_unmask(&rail->wire->rx);
+
+	return (rail->direct && odl_ring_unmask(&rail->direct->rx)) || masked;
+}
+
 /* Moves a batch each way, and sees that an interrupt, the timer or a poller does the rest. */
 static void serve(struct odl_rail *rail)
 {
@@ -103,14 +121,12 @@ static void serve(struct odl_rail *rail)
 
 	spin_lock_bh(&rail->rx_lock);
 	taken = odl_switch_receive(rail);
-	if (taken < ODL_BATCH && rail->wire && !READ_ONCE(rail->attended) &&
-	    odl_ring_unmask(&rail->wire->rx))
+	if (taken < ODL_BATCH && !READ_ONCE(rail->attended) && unmask_receive(rail))
 		taken = odl_switch_receive(rail);
 	spin_unlock_bh(&rail->rx_lock);
 
 	spin_lock_bh(&rail->tx_lock);
-	if (rail->wire)
-		odl_wire_watch(rail->wire);
+	watch(rail);
 	sent = transmit(rail);
 	if ((taken >= ODL_BATCH || sent >= ODL_BATCH) && !READ_ONCE(rail->attended))
 		odl_rail_wake(rail);
@@ -174,8 +190,8 @@ void odl_rail_kick(struct odl_rail *rail, struct odl_port *port)
 	if (!READ_ONCE(rail->wire) || !spin_trylock_bh(&rail->rx_lock))
 		return;
 	if (odl_switch_receive(rail))
-		owed = odl_rail_has_backlog(rail) || odl_wire_owes_credits(rail->wire) ||
-		       !kfifo_is_empty(&rail->notices);
+		owed = odl_rail_has_backlog(rail) || !kfifo_is_empty(&rail->notices) ||
+		       (rail->wire && odl_wire_owes_credits(rail->wire));
 	spin_unlock_bh(&rail->rx_lock);
 	if (owed)
 		odl_rail_send(rail, NULL);
@@ -197,7 +213,7 @@ static void attend(struct odl_rail *rail)
 		WRITE_ONCE(rail->attended, true);
 		WRITE_ONCE(rail->renew_at, now + min_t(u64, grace / 2, ODL_TICK_ACTIVE));
 		start_timer(rail, grace);
-		odl_wire_watch(rail->wire);
+		watch(rail);
 		odl_switch_transmit(rail);
 	}
 	spin_unlock_bh(&rail->tx_lock);
@@ -236,6 +252,30 @@ void odl_rail_set_wire(struct odl_rail *rail, struct odl_wire *wire)
 	WRITE_ONCE(rail->attended, false);
 	rail->interval = ODL_TICK_ACTIVE;
 	spin_unlock_bh(&rail->rx_lock);
+	spin_unlock_bh(&rail->tx_lock);
+}
+
+/* Likewise, for the direct ring of a first rail. */
+void odl_rail_set_direct(struct odl_rail *rail, struct odl_direct *direct)
+{
+	spin_lock_bh(&rail->tx_lock);
+	spin_lock(&rail->rx_lock);
+	spin_lock(&rail->cable->host->queues_lock);
+	rail->direct = direct;
+	WRITE_ONCE(rail->has_orders, false);
+	spin_unlock(&rail->cable->host->queues_lock);
+	spin_unlock(&rail->rx_lock);
+	spin_unlock_bh(&rail->tx_lock);
+}
+
+/* Gives the frames that have left back to the grants that lent them. */
+void odl_rail_reclaim(struct odl_rail *rail)
+{
+	spin_lock_bh(&rail->tx_lock);
+	if (rail->wire && rail->wire->queue.lent)
+		odl_queue_reclaim(&rail->wire->queue);
+	if (rail->direct)
+		odl_direct_reclaim(rail->direct);
 	spin_unlock_bh(&rail->tx_lock);
 }
 
@@ -302,6 +342,8 @@ void odl_rail_init(struct odl_rail *rail, struct odl_cable *cable)
 	spin_lock_init(&rail->tx_lock);
 	spin_lock_init(&rail->rx_lock);
 	INIT_LIST_HEAD(&rail->senders);
+	INIT_LIST_HEAD(&rail->jobs);
+	INIT_LIST_HEAD(&rail->jobs_turn);
 	odl_outlet_init(&rail->outlet);
 	INIT_KFIFO(rail->notices);
 	odl_fair_init(&rail->transit, ODL_TRANSIT_FRAMES);
@@ -315,5 +357,8 @@ void odl_rail_destroy(struct odl_rail *rail)
 	cancel_work_sync(&rail->work);
 	odl_transit_purge(rail);
 	odl_outlet_purge(rail);
+	local_bh_disable();
+	odl_jobs_purge(rail);
+	local_bh_enable();
 	xa_destroy(&rail->ports);
 }

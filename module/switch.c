@@ -9,8 +9,7 @@
  * Nothing here waits for a process: a frame that does not fit is dropped.
  */
 
-#include "host.h"
-#include "wire.h"
+#include "direct.h"
 
 /**
  * struct odl_pass - one call of odl_switch_transmit()
@@ -105,7 +104,7 @@ static bool send_on_wire(struct odl_rail *rail, struct odl_pass *pass,
 		return false;
 	odl_wire_send(rail->wire, header, payload);
 	odl_count_sent(rail, header);
-	odl_transit_charge(rail, header);
+	odl_transit_charge(rail, odl_frame_cost(header));
 	return true;
 }
 
@@ -138,6 +137,26 @@ static bool send_by_route(struct odl_rail *rail, struct odl_pass *pass,
 	return true;
 }
 
+/* A fetch for a sink of this host brings no bytes. */
+static void fetch_here(struct odl_rail *rail, const struct odl_tb5_frame *header,
+		       const void *payload)
+{
+	struct odl_fetch_frame frame = { .header = *header };
+
+	frame.header.length = cpu_to_le16(sizeof(frame));
+	memcpy(&frame.fetch, payload, sizeof(frame.fetch));
+	/* The process can still write the slot, so the compiler must not read that again. */
+	barrier();
+	odl_sink_fetch(rail, &frame, NULL);
+}
+
+static bool may_send(const struct odl_port *port, u8 kind, size_t length)
+{
+	if (kind == ODL_TB5_KIND_FETCH)
+		return port->of_host && length >= ODL_FETCH_HEADER;
+	return !(kind & ODL_TB5_KIND_LINK) && length >= sizeof(struct odl_tb5_frame);
+}
+
 static bool send_frame(struct odl_rail *rail, struct odl_pass *pass, struct odl_port *port,
 		       const struct odl_tb5_frame *frame)
 {
@@ -154,9 +173,11 @@ static bool send_frame(struct odl_rail *rail, struct odl_pass *pass, struct odl_
 	u8 version = port->of_host ? header.version & ~ODL_PATH_MASK : header.version;
 	size_t length = le16_to_cpu(header.length);
 
-	if (version != ODL_TB5_FRAME_VERSION || header.kind & ODL_TB5_KIND_LINK ||
-	    length < sizeof(header) || length > ODL_TB5_FRAME_SIZE) {
+	if (version != ODL_TB5_FRAME_VERSION || !may_send(port, header.kind, length) ||
+	    length > ODL_TB5_FRAME_SIZE) {
 		rail->stats.tx_errors++;
+	} else if (header.dst_host == header.src_host && header.kind == ODL_TB5_KIND_FETCH) {
+		fetch_here(rail, &header, frame + 1);
 	} else if (header.dst_host == header.src_host) {
 		send_local(rail, &header, frame + 1);
 	} else if (le16_to_cpu(header.dst_port) > ODL_TB5_MAX_PORT) {
@@ -230,12 +251,36 @@ static bool serve_outlet(struct odl_rail *rail, struct odl_pass *pass)
 	return true;
 }
 
+/* Likewise, when it is the fetches that peers have asked for. Their turn may be a run. */
+static bool serve_jobs(struct odl_rail *rail, struct odl_pass *pass)
+{
+	if (!odl_jobs_ready(rail)) {
+		list_del_init(&rail->jobs_turn);
+		return false;
+	}
+	if (!has_room(rail, pass)) {
+		list_move_tail(&rail->jobs_turn, &pass->waiting);
+		return false;
+	}
+	odl_jobs_send(rail);
+	list_move_tail(&rail->jobs_turn, &rail->senders);
+	return true;
+}
+
+static bool serve_first(struct odl_rail *rail, struct odl_pass *pass)
+{
+	if (list_is_first(&rail->outlet.turn, &rail->senders))
+		return serve_outlet(rail, pass);
+	if (list_is_first(&rail->jobs_turn, &rail->senders))
+		return serve_jobs(rail, pass);
+	return serve_sender(rail, pass);
+}
+
 /* Moves one of this host's frames, if any can move. */
 static bool serve_senders(struct odl_rail *rail, struct odl_pass *pass)
 {
 	while (!list_empty(&rail->senders))
-		if (list_is_first(&rail->outlet.turn, &rail->senders) ? serve_outlet(rail, pass) :
-									serve_sender(rail, pass))
+		if (serve_first(rail, pass))
 			return true;
 	return false;
 }
@@ -283,6 +328,8 @@ unsigned int odl_switch_transmit(struct odl_rail *rail)
 	struct odl_pass pass = { .waiting = LIST_HEAD_INIT(pass.waiting) };
 	unsigned int moved = 0, before;
 
+	if (list_empty(&rail->jobs_turn) && !list_empty(&rail->jobs))
+		list_add_tail(&rail->jobs_turn, &rail->senders);
 	do {
 		before = moved;
 		moved += send_notice(rail, &pass);
@@ -293,7 +340,7 @@ unsigned int odl_switch_transmit(struct odl_rail *rail)
 	list_splice(&pass.waiting, &rail->senders);
 	WRITE_ONCE(rail->backlog, credits_wait || !list_empty(&rail->senders) ||
 		   !kfifo_is_empty(&rail->notices));
-	return moved;
+	return rail->direct ? moved + odl_direct_transmit(rail->direct) : moved;
 }
 
 static void receive_for_port(struct odl_rail *rail, const struct odl_tb5_frame *frame)
@@ -318,8 +365,11 @@ static void receive_frame(struct odl_rail *rail, const struct odl_tb5_frame *fra
 		rail->stats.transit_expired++;
 	else if (le16_to_cpu(frame->dst_host) != lid && odl_kind_is_routed(frame->kind))
 		odl_forward(rail, frame);
-	else if (!(frame->kind & ODL_TB5_KIND_LINK) || frame->kind == ODL_TB5_KIND_PORT_GONE)
+	else if (!(frame->kind & ODL_TB5_KIND_LINK) || frame->kind == ODL_TB5_KIND_PORT_GONE ||
+		 frame->kind == ODL_TB5_KIND_REPORT)
 		receive_for_port(rail, frame);
+	else if (odl_kind_is_about_fetch(frame->kind))
+		odl_fetch_receive(rail, frame);
 	else if (frame->kind == ODL_KIND_IP)
 		odl_netdev_receive(rail, frame);
 	else if (frame->kind == ODL_KIND_MESSAGE || frame->kind == ODL_KIND_PONG)
@@ -328,20 +378,20 @@ static void receive_frame(struct odl_rail *rail, const struct odl_tb5_frame *fra
 		rail->stats.rx_errors++;
 }
 
-/* Under rx_lock. Returns the buffers taken; at ODL_BATCH, more may be ready. */
+/* Under rx_lock. Returns the buffers taken; from ODL_BATCH on, more may be ready. */
 unsigned int odl_switch_receive(struct odl_rail *rail)
 {
-	const struct odl_tb5_frame *frame;
 	struct odl_buffer *buffer;
 	unsigned int taken;
 
 	for (taken = 0; rail->wire && taken < ODL_BATCH; taken++) {
-		buffer = odl_wire_receive(rail->wire, &frame);
-		if (!buffer)
+		if (!odl_wire_receive(rail->wire, &buffer))
 			break;
-		if (frame)
-			receive_frame(rail, frame);
+		if (!buffer)
+			continue;
+		receive_frame(rail, buffer->data);
+		odl_run_drop(rail->wire);
 		odl_wire_repost(rail->wire, buffer);
 	}
-	return taken;
+	return rail->direct ? taken + odl_direct_receive(rail->direct) : taken;
 }

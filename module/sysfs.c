@@ -68,6 +68,7 @@ CABLE_ATTR(peer_version, "%u", cable->peer_version);
 CABLE_ATTR(lane_gbps, "%u", cable->info.lane_gbps);
 CABLE_ATTR(lanes, "%u", cable->info.lanes);
 CABLE_ATTR(rails, "%u", cable->info.rails);
+CABLE_ATTR(direct_ring, "%d", cable->has_direct_ring);
 CABLE_ATTR(ports, "%u", cable->ports);
 
 static struct attribute *cable_attrs[] = {
@@ -86,6 +87,7 @@ static struct attribute *cable_attrs[] = {
 	&dev_attr_lane_gbps.attr,
 	&dev_attr_lanes.attr,
 	&dev_attr_rails.attr,
+	&dev_attr_direct_ring.attr,
 	&dev_attr_ports.attr,
 	NULL
 };
@@ -126,6 +128,13 @@ COUNTER_ATTR(transit_no_route);
 COUNTER_ATTR(transit_expired);
 COUNTER_ATTR(tx_copied_bytes);
 COUNTER_ATTR(rx_copied_bytes);
+COUNTER_ATTR(tx_direct_bytes);
+COUNTER_ATTR(rx_placed_bytes);
+COUNTER_ATTR(rx_direct_bytes);
+COUNTER_ATTR(rx_refused);
+COUNTER_ATTR(rx_broken_runs);
+COUNTER_ATTR(direct_interrupts);
+COUNTER_ATTR(direct_tx_interrupts);
 COUNTER_ATTR(interrupts);
 COUNTER_ATTR(tx_interrupts);
 COUNTER_ATTR(worker_runs);
@@ -155,6 +164,13 @@ static struct attribute *counter_attrs[] = {
 	&dev_attr_transit_expired.attr,
 	&dev_attr_tx_copied_bytes.attr,
 	&dev_attr_rx_copied_bytes.attr,
+	&dev_attr_tx_direct_bytes.attr,
+	&dev_attr_rx_placed_bytes.attr,
+	&dev_attr_rx_direct_bytes.attr,
+	&dev_attr_rx_refused.attr,
+	&dev_attr_rx_broken_runs.attr,
+	&dev_attr_direct_interrupts.attr,
+	&dev_attr_direct_tx_interrupts.attr,
 	&dev_attr_interrupts.attr,
 	&dev_attr_tx_interrupts.attr,
 	&dev_attr_worker_runs.attr,

@@ -12,57 +12,91 @@
 
 #include "link.h"
 
-static enum odl_reason reserve_one(struct odl_link *link)
+/* Pairs that a direct ring leaves unasked: two rails of another cable, and thunderbolt-net on both. */
+#define ODL_PAIRS_FOR_OTHERS	4
+
+static enum odl_reason reserve_rail(struct odl_link *link)
 {
 	struct odl_tunnel *tunnel = &link->tunnels[link->rails];
+	struct odl_wire *wire = &link->wires[link->rails];
 
 	tunnel->out_hopid = tb_xdomain_alloc_out_hopid(link->xd, -1);
 	if (tunnel->out_hopid < 0)
 		return ODL_NO_HOPID;
-	if (!odl_wire_alloc(&tunnel->wire, &link->cable->rails[link->rails], link->xd->tb->nhi)) {
+	if (!odl_wire_alloc(wire, &link->cable->rails[link->rails], link->xd->tb->nhi)) {
 		tb_xdomain_release_out_hopid(link->xd, tunnel->out_hopid);
 		return ODL_NO_FREE_RING;
 	}
+	tunnel->tx = wire->tx.ring;
+	tunnel->rx = wire->rx.ring;
 	link->rails++;
 	return ODL_NONE;
+}
+
+static void reserve_direct(struct odl_link *link)
+{
+	struct odl_tunnel *tunnel = &link->direct_tunnel;
+
+	tunnel->out_hopid = tb_xdomain_alloc_out_hopid(link->xd, -1);
+	if (tunnel->out_hopid < 0)
+		return;
+	if (!odl_direct_alloc(&link->direct, &link->cable->rails[0], link->xd->tb->nhi)) {
+		tb_xdomain_release_out_hopid(link->xd, tunnel->out_hopid);
+		return;
+	}
+	tunnel->tx = link->direct.tx.ring;
+	tunnel->rx = link->direct.rx.ring;
 }
 
 /*
  * The core hands out the lowest free ring. Counting those above our latest
  * spares thunderbolt-net the moment in which a trial would hold the last pair.
  */
-static bool may_take_another(const struct odl_link *link)
+static int pairs_left(const struct odl_link *link)
 {
-	int hop = link->tunnels[link->rails - 1].wire.tx.ring->hop;
+	int hop = link->tunnels[link->rails - 1].tx->hop;
 
-	return link->rails < odl_params.rails &&
-	       hop + 1 + odl_params.spare_ring < link->xd->tb->nhi->hop_count;
+	if (odl_link_has_direct(link))
+		hop = max(hop, link->direct_tunnel.tx->hop);
+	return link->xd->tb->nhi->hop_count - 1 - hop;
 }
 
 /* Takes the rings and HopIDs that the login will offer. Only the first pair is a must. */
 enum odl_reason odl_tunnels_reserve(struct odl_link *link)
 {
-	enum odl_reason failure = reserve_one(link);
+	enum odl_reason failure = reserve_rail(link);
 
 	if (failure)
 		return failure;
-	while (may_take_another(link) && !reserve_one(link))
+	if (odl_params.direct_ring > 0)
+		reserve_direct(link);
+	while (link->rails < odl_params.rails && pairs_left(link) > odl_params.spare_ring &&
+	       !reserve_rail(link))
 		;
-	if (link->rails > 1 && odl_params.spare_ring &&
-	    link->tunnels[link->rails - 1].wire.tx.ring->hop + 1 == link->xd->tb->nhi->hop_count)
+	if (link->rails > 1 && odl_params.spare_ring && !pairs_left(link))
 		odl_tunnels_release(link, link->rails - 1);
+	if (odl_params.direct_ring < 0 && pairs_left(link) > ODL_PAIRS_FOR_OTHERS)
+		reserve_direct(link);
 	return ODL_NONE;
 }
 
-/* Frees all but the first @keep. They are not connected. */
+/* Frees all rails but the first @keep. They are not connected. */
 void odl_tunnels_release(struct odl_link *link, unsigned int keep)
 {
 	while (link->rails > keep) {
-		struct odl_tunnel *tunnel = &link->tunnels[--link->rails];
-
-		odl_wire_free(&tunnel->wire);
-		tb_xdomain_release_out_hopid(link->xd, tunnel->out_hopid);
+		odl_wire_free(&link->wires[--link->rails]);
+		tb_xdomain_release_out_hopid(link->xd, link->tunnels[link->rails].out_hopid);
 	}
+}
+
+/* Frees the direct ring, if there is one. It is not connected. */
+void odl_tunnels_release_direct(struct odl_link *link)
+{
+	if (!odl_link_has_direct(link))
+		return;
+	odl_direct_free(&link->direct);
+	tb_xdomain_release_out_hopid(link->xd, link->direct_tunnel.out_hopid);
+	link->direct_tunnel.tx = NULL;
 }
 
 /*
@@ -81,8 +115,8 @@ static bool lock_controller(struct tb *tb)
 
 static int change_paths(struct odl_link *link, const struct odl_tunnel *tunnel, bool enable)
 {
-	int out = tunnel->out_hopid, tx = tunnel->wire.tx.ring->hop;
-	int in = tunnel->in_hopid, rx = tunnel->wire.rx.ring->hop;
+	int out = tunnel->out_hopid, tx = tunnel->tx->hop;
+	int in = tunnel->in_hopid, rx = tunnel->rx->hop;
 	struct tb *tb = link->xd->tb;
 	int err;
 
@@ -97,11 +131,16 @@ static int change_paths(struct odl_link *link, const struct odl_tunnel *tunnel, 
 	return err;
 }
 
-static enum odl_reason connect_one(struct odl_link *link, unsigned int rail)
+static struct odl_wire *wire_of(struct odl_link *link, const struct odl_tunnel *tunnel)
 {
-	struct odl_tunnel *tunnel = &link->tunnels[rail];
-	int wanted = link->peer.hopid[rail];
+	return tunnel == &link->direct_tunnel ? NULL : &link->wires[tunnel - link->tunnels];
+}
+
+static enum odl_reason connect_one(struct odl_link *link, struct odl_tunnel *tunnel, int wanted)
+{
 	int hopid = tb_xdomain_alloc_in_hopid(link->xd, wanted);
+	struct odl_wire *wire = wire_of(link, tunnel);
+	u16 peer_lid = odl_lid(link->peer.host);
 
 	if (hopid < 0)
 		return ODL_NO_HOPID;
@@ -109,7 +148,8 @@ static enum odl_reason connect_one(struct odl_link *link, unsigned int rail)
 	tunnel->in_hopid = hopid;
 	if (hopid != wanted)
 		return ODL_NO_HOPID;
-	if (odl_wire_start(&tunnel->wire, odl_lid(link->peer.host), link->peer.window))
+	if (wire ? odl_wire_start(wire, peer_lid, link->peer.window) :
+		   odl_direct_start(&link->direct, peer_lid))
 		return ODL_NO_MEMORY;
 	if (change_paths(link, tunnel, true))
 		return ODL_NO_PATH;
@@ -120,16 +160,25 @@ static enum odl_reason connect_one(struct odl_link *link, unsigned int rail)
 /* A path that holds frames takes the core 500 ms to disable, with the domain locked. */
 static void drain_one(struct odl_link *link, struct odl_tunnel *tunnel)
 {
+	bool unplugged = READ_ONCE(link->xd->is_unplugged);
+	struct odl_wire *wire = wire_of(link, tunnel);
+
 	if (!tunnel->in_hopid || tunnel->drained)
 		return;
-	odl_rail_set_wire(tunnel->wire.rail, NULL);
-	if (!READ_ONCE(link->xd->is_unplugged))
-		odl_queue_drain(&tunnel->wire.queue);
 	tunnel->drained = true;
+	if (!wire) {
+		odl_direct_drain(&link->direct, unplugged);
+		return;
+	}
+	odl_rail_set_wire(wire->rail, NULL);
+	if (!unplugged)
+		odl_queue_drain(&wire->queue);
 }
 
 static void disconnect_one(struct odl_link *link, struct odl_tunnel *tunnel)
 {
+	struct odl_wire *wire = wire_of(link, tunnel);
+
 	if (!tunnel->in_hopid)
 		return;
 	drain_one(link, tunnel);
@@ -138,14 +187,27 @@ static void disconnect_one(struct odl_link *link, struct odl_tunnel *tunnel)
 		dev_warn(&link->cable->dev, "the connection manager did not disable a path\n");
 	tunnel->enabled = false;
 	tunnel->drained = false;
-	odl_wire_stop(&tunnel->wire);
+	if (wire)
+		odl_wire_stop(wire);
+	else
+		odl_direct_stop(&link->direct);
 	tb_xdomain_release_in_hopid(link->xd, tunnel->in_hopid);
 	tunnel->in_hopid = 0;
 }
 
+static void connect_direct(struct odl_link *link)
+{
+	if (!odl_link_has_direct(link) ||
+	    (link->peer.direct_hopid &&
+	     !connect_one(link, &link->direct_tunnel, link->peer.direct_hopid)))
+		return;
+	disconnect_one(link, &link->direct_tunnel);
+	odl_tunnels_release_direct(link);
+}
+
 /*
- * Connects as many rails as both ends offer in link->peer, and frees the rest.
- * A later rail that fails is given up: firmware allows one tunnel a peer.
+ * Connects the rings that both ends offer in link->peer, and frees the rest. Any
+ * but the first is given up if it fails: firmware allows one tunnel a peer.
  */
 enum odl_reason odl_tunnels_connect(struct odl_link *link)
 {
@@ -154,7 +216,7 @@ enum odl_reason odl_tunnels_connect(struct odl_link *link)
 
 	odl_tunnels_release(link, link->peer.rails);
 	for (rail = 0; rail < link->rails; rail++) {
-		failure = connect_one(link, rail);
+		failure = connect_one(link, &link->tunnels[rail], link->peer.hopid[rail]);
 		if (!failure)
 			continue;
 		disconnect_one(link, &link->tunnels[rail]);
@@ -162,6 +224,7 @@ enum odl_reason odl_tunnels_connect(struct odl_link *link)
 			return failure;
 		odl_tunnels_release(link, rail);
 	}
+	connect_direct(link);
 	return ODL_NONE;
 }
 
@@ -170,14 +233,17 @@ void odl_tunnels_drain(struct odl_link *link)
 {
 	unsigned int rail;
 
+	drain_one(link, &link->direct_tunnel);
 	for (rail = 0; rail < link->rails; rail++)
 		drain_one(link, &link->tunnels[rail]);
 }
 
+/* The direct ring goes first, since processes wait for their pages. */
 void odl_tunnels_disconnect(struct odl_link *link)
 {
 	unsigned int rail;
 
+	disconnect_one(link, &link->direct_tunnel);
 	odl_tunnels_drain(link);
 	for (rail = 0; rail < link->rails; rail++)
 		disconnect_one(link, &link->tunnels[rail]);

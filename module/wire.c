@@ -16,21 +16,10 @@
 #include "host.h"
 #include "wire.h"
 
-#define ODL_SOF			1
-#define ODL_EOF			2
-
-/* Receive buffers outside the window, for credit frames and probes. */
+/* Receive buffers outside the window, for credit frames, probes and a run's trailer. */
 #define ODL_RESERVE		32
 /* The gap between probes doubles from 1 ms to 1 s, so this is about 11 s. */
 #define ODL_DEAD_PROBES		21
-/* Unmoderated rings have stalled machines with 290,000 interrupts a second. */
-#define ODL_MODERATION_NS	32768
-
-/* One page, mapped once: larger allocations fail under iommu=pt. */
-struct odl_buffer {
-	struct ring_frame frame;
-	struct odl_tb5_frame *data;
-};
 
 static unsigned int buffer_count(void)
 {
@@ -58,7 +47,7 @@ bool odl_wire_alloc(struct odl_wire *wire, struct odl_rail *rail, struct tb_nhi 
 		return false;
 	wire->rx.ring = tb_ring_alloc_rx(nhi, -1, odl_params.ring_size, flags,
 					 odl_params.e2e ? wire->tx.ring->hop : 0,
-					 BIT(ODL_SOF), BIT(ODL_EOF), NULL, NULL);
+					 BIT(ODL_SOF), BIT(ODL_EOF) | ODL_BARE_EOFS, NULL, NULL);
 	if (!wire->rx.ring) {
 		tb_ring_free(wire->tx.ring);
 		return false;
@@ -80,8 +69,8 @@ static void free_buffers(struct odl_wire *wire, unsigned int count)
 	while (count--) {
 		struct odl_buffer *buffer = &wire->buffers[count];
 
-		dma_unmap_page(wire->dma, buffer->frame.buffer_phy, ODL_TB5_FRAME_SIZE,
-			       direction(count));
+		odl_queue_return_loan(&wire->queue, buffer);
+		dma_unmap_page(wire->dma, buffer->address, ODL_TB5_FRAME_SIZE, direction(count));
 		free_page((unsigned long)buffer->data);
 	}
 	kvfree(wire->buffers);
@@ -101,13 +90,13 @@ static int alloc_buffers(struct odl_wire *wire)
 
 		if (!page)
 			goto err;
-		buffer->frame.buffer_phy = dma_map_page(wire->dma, page, 0, ODL_TB5_FRAME_SIZE,
-							direction(i));
-		if (dma_mapping_error(wire->dma, buffer->frame.buffer_phy)) {
+		buffer->address = dma_map_page(wire->dma, page, 0, ODL_TB5_FRAME_SIZE, direction(i));
+		if (dma_mapping_error(wire->dma, buffer->address)) {
 			__free_page(page);
 			goto err;
 		}
 		buffer->data = page_address(page);
+		buffer->frame.buffer_phy = buffer->address;
 	}
 	return 0;
 
@@ -140,13 +129,10 @@ int odl_wire_start(struct odl_wire *wire, u16 peer_lid, u16 window)
 	for (i = 0; i < buffer_count(); i++) {
 		struct ring_frame *frame = &wire->buffers[i].frame;
 
-		if (direction(i) == DMA_FROM_DEVICE) {
+		if (direction(i) == DMA_FROM_DEVICE)
 			tb_ring_rx(wire->rx.ring, frame);
-			continue;
-		}
-		frame->sof = ODL_SOF;
-		frame->eof = ODL_EOF;
-		list_add(&frame->list, &wire->queue.idle);
+		else
+			list_add(&frame->list, &wire->queue.idle);
 	}
 	odl_rail_set_wire(wire->rail, wire);
 	return 0;
@@ -187,30 +173,25 @@ bool odl_wire_has_room(struct odl_wire *wire)
 	return wire->open && !stalled && odl_queue_has_room(&wire->queue);
 }
 
-static struct odl_buffer *next_buffer(struct odl_wire *wire)
-{
-	return container_of(odl_queue_next(&wire->queue), struct odl_buffer, frame);
-}
-
 /* Returns where the payload goes of the next frame, which has @length bytes in all. */
 void *odl_wire_begin(struct odl_wire *wire, size_t length)
 {
-	struct odl_buffer *buffer = next_buffer(wire);
+	struct odl_buffer *buffer = odl_queue_next(&wire->queue);
 
-	dma_sync_single_for_cpu(wire->dma, buffer->frame.buffer_phy, length, DMA_TO_DEVICE);
+	dma_sync_single_for_cpu(wire->dma, buffer->address, length, DMA_TO_DEVICE);
 	return buffer->data + 1;
 }
 
 static void transmit(struct odl_wire *wire, const struct odl_tb5_frame *header)
 {
-	struct odl_buffer *buffer = next_buffer(wire);
+	struct odl_buffer *buffer = odl_queue_next(&wire->queue);
 	size_t length = odl_frame_length(header);
 
 	WRITE_ONCE(wire->told, READ_ONCE(wire->seen));
 	*buffer->data = *header;
 	buffer->data->stamp = (__force u32)cpu_to_le32((u32)wire->told << 16 | wire->sent);
 	wire->rail->stats.tx_copied_bytes += length;
-	dma_sync_single_for_device(wire->dma, buffer->frame.buffer_phy, length, DMA_TO_DEVICE);
+	dma_sync_single_for_device(wire->dma, buffer->address, length, DMA_TO_DEVICE);
 	odl_queue_push(&wire->queue, length);
 }
 
@@ -270,6 +251,16 @@ bool odl_wire_send_credits(struct odl_wire *wire)
 	return true;
 }
 
+static void watch_loans(struct odl_wire *wire)
+{
+	struct odl_queue *queue = &wire->queue;
+
+	if (queue->lent)
+		odl_queue_reclaim(queue);
+	WRITE_ONCE(wire->stuck, queue->lent && atomic_read(&wire->rail->cable->host->revokers) &&
+		   time_after(jiffies, queue->moved_at + ODL_REVOKE_WAIT));
+}
+
 /* Decides when to probe. The rail's timer sees that it is called often enough. */
 void odl_wire_watch(struct odl_wire *wire)
 {
@@ -279,6 +270,7 @@ void odl_wire_watch(struct odl_wire *wire)
 
 	if (!wire->open)
 		return;
+	watch_loans(wire);
 	if (answers != wire->answers_noted) {
 		wire->answers_noted = answers;
 		wire->probed_at = now;
@@ -302,7 +294,7 @@ bool odl_wire_proven(const struct odl_wire *wire)
 
 bool odl_wire_dead(const struct odl_wire *wire)
 {
-	return READ_ONCE(wire->unanswered) >= ODL_DEAD_PROBES;
+	return READ_ONCE(wire->unanswered) >= ODL_DEAD_PROBES || READ_ONCE(wire->stuck);
 }
 
 static bool well_formed(const struct odl_wire *wire, const struct odl_tb5_frame *frame, size_t size)
@@ -323,71 +315,84 @@ static void note_totals(struct odl_wire *wire, const struct odl_tb5_frame *frame
 	u32 stamp = le32_to_cpu((__force __le32)frame->stamp);
 	u16 number = stamp & 0xffff, ack = stamp >> 16;
 	u16 sent = READ_ONCE(wire->sent);
-	s16 missed = number - numbered - wire->seen;
+	s16 skipped = number - numbered - wire->seen;
+	int missed = skipped - wire->run.bare;
 
 	if (missed > 0)
 		wire->rail->stats.rx_lost += missed;
+	wire->run.bare = 0;
+	odl_run_end(wire, frame, skipped);
 	WRITE_ONCE(wire->seen, number);
 	if ((u16)(sent - ack) <= (u16)(sent - wire->acked))
 		WRITE_ONCE(wire->acked, ack);
 }
 
-static const struct odl_tb5_frame *accept(struct odl_wire *wire, const struct odl_buffer *buffer)
+/* Returns whether a frame that has arrived unharmed, and has a header, is for the switch. */
+static bool accept(struct odl_wire *wire, const struct odl_buffer *buffer)
 {
 	const struct odl_tb5_frame *frame = buffer->data;
 	struct odl_stats *stats = &wire->rail->stats;
 
-	if (buffer->frame.flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN)) {
-		stats->rx_crc_errors++;
-		return NULL;
-	}
 	if (!well_formed(wire, frame, odl_frame_size(&buffer->frame))) {
 		stats->rx_errors++;
-		return NULL;
+		return false;
 	}
 
 	switch (frame->kind) {
 	case ODL_KIND_CREDIT:
 		note_totals(wire, frame, false);
 		WRITE_ONCE(wire->answers_heard, wire->answers_heard + 1);
-		return NULL;
+		return false;
 	case ODL_KIND_PROBE:
 		note_totals(wire, frame, false);
 		WRITE_ONCE(wire->probes_heard, wire->probes_heard + 1);
-		return NULL;
+		return false;
 	default:
 		note_totals(wire, frame, true);
 		stats->rx_cable_frames++;
-		return frame;
+		return true;
 	}
 }
 
 /**
  * odl_wire_receive() - take the next buffer that the controller has filled
  * @wire: the wire
- * @frame: set to the checked frame, or to NULL if it is not for the switch
+ * @for_switch: set to the buffer, if it holds a checked frame for the switch, or
+ *	else to NULL. odl_run_drop() and odl_wire_repost() then follow.
  *
- * Return: a buffer to hand to odl_wire_repost(), or NULL if there is none.
+ * Return: false if there is none.
  */
-struct odl_buffer *odl_wire_receive(struct odl_wire *wire, const struct odl_tb5_frame **frame)
+bool odl_wire_receive(struct odl_wire *wire, struct odl_buffer **for_switch)
 {
 	struct ring_frame *filled = tb_ring_poll(wire->rx.ring);
+	struct odl_stats *stats = &wire->rail->stats;
 	struct odl_buffer *buffer;
 
+	*for_switch = NULL;
 	if (!filled)
-		return NULL;
+		return false;
 	/* The core does not order the buffer's contents after its descriptor. */
 	dma_rmb();
 	buffer = container_of(filled, struct odl_buffer, frame);
-	dma_sync_single_for_cpu(wire->dma, filled->buffer_phy, odl_frame_size(filled),
-				DMA_FROM_DEVICE);
-	*frame = accept(wire, buffer);
-	return buffer;
+	dma_sync_single_for_cpu(wire->dma, buffer->address, odl_frame_size(filled), DMA_FROM_DEVICE);
+	if (filled->flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN)) {
+		stats->rx_crc_errors++;
+	} else if (filled->eof != ODL_EOF) {
+		stats->rx_cable_frames++;
+		odl_run_hold(wire, buffer);
+		return true;
+	} else if (accept(wire, buffer)) {
+		*for_switch = buffer;
+		return true;
+	}
+	odl_run_drop(wire);
+	odl_wire_repost(wire, buffer);
+	return true;
 }
 
 void odl_wire_repost(struct odl_wire *wire, struct odl_buffer *buffer)
 {
-	dma_sync_single_for_device(wire->dma, buffer->frame.buffer_phy,
+	dma_sync_single_for_device(wire->dma, buffer->address,
 				   odl_frame_size(&buffer->frame), DMA_FROM_DEVICE);
 	buffer->frame.size = 0;
 	buffer->frame.flags = 0;

@@ -26,7 +26,7 @@
 
 /* A kind with this bit is work that lands without a call by the receiver. */
 #define ODL_TB5_KIND_URGENT	0x40
-/* A kind with this bit is the module's; a port that sends one has it dropped. */
+/* A kind with this bit is the module's. A port that sends one has it dropped, but for a fetch. */
 #define ODL_TB5_KIND_LINK	0x80
 /* The answer, a bare header, to a frame for a closed port: src names that port. */
 #define ODL_TB5_KIND_PORT_GONE	0x80
@@ -252,6 +252,111 @@ struct odl_tb5_poll {
 	__s32 fds[ODL_TB5_POLL_MAX];
 };
 
+/*
+ * A grant shows a range of memory to the module, for one peer. The module then
+ * moves bytes from a grant on one host, the source, to a grant on another, the
+ * sink, with no port's ring between them. docs/internals/grants.md has the rules.
+ */
+#define ODL_TB5_GRANT_READ	1	/* it may be a source */
+#define ODL_TB5_GRANT_WRITE	2	/* it may be a sink */
+#define ODL_TB5_MAX_GRANTS	1024	/* of one file */
+/* The low bits of a handle are those of the range's address. */
+#define ODL_TB5_HANDLE_OFFSET	(ODL_TB5_FRAME_SIZE - 1)
+
+/**
+ * struct odl_tb5_grant - pins a range for a host port
+ * @address: in: where it starts, in the caller's memory or in the dma-buf
+ * @length: in: its size, which is not 0
+ * @rights: in: ODL_TB5_GRANT_*
+ * @dmabuf: in: the dma-buf's descriptor, or -1 for the caller's memory
+ * @peer_host: in: low half of the id of the peer's host, which is another
+ * @peer_port: in: the only port whose frames may name the grant
+ * @handle: out: its name, never 0
+ *
+ * A grant of the caller's memory lapses when the mapping of any of it changes.
+ */
+struct odl_tb5_grant {
+	__aligned_u64 address;
+	__u32 length;
+	__u32 rights;
+	__s32 dmabuf;
+	__u16 peer_host;
+	__u16 peer_port;
+	__aligned_u64 handle;
+};
+
+/* The ways that bytes take. Each has one copy less than the one before. */
+#define ODL_TB5_WAY_PLACED		0
+#define ODL_TB5_WAY_DIRECT_SEND		1
+#define ODL_TB5_WAY_DIRECT_RECEIVE	2
+#define ODL_TB5_WAYS			3
+
+/* Only read the counters. */
+#define ODL_TB5_REVOKE_KEEP	1
+/* Every fetch from this source is over, so frames that the controller still holds may stay. */
+#define ODL_TB5_REVOKE_SETTLED	2
+
+/**
+ * struct odl_tb5_revoke - ends a grant. The call returns once no DMA can touch the range.
+ * @handle: in: a grant of this file
+ * @flags: in: ODL_TB5_REVOKE_*
+ * @lapsed: out: 1 if the grant had lapsed, else 0
+ * @sent: out: the bytes that have been read from it, by way
+ * @landed: out: the bytes that have landed in it, by way
+ */
+struct odl_tb5_revoke {
+	__aligned_u64 handle;
+	__u32 flags;
+	__u32 lapsed;
+	__aligned_u64 sent[ODL_TB5_WAYS];
+	__aligned_u64 landed[ODL_TB5_WAYS];
+};
+
+/*
+ * A host port sends a fetch to the port that holds the sink, which is itself or
+ * its peer. That port's module takes it, and answers with a report once nothing
+ * more will land for it. Either may be lost, and a fetch may be sent again.
+ */
+#define ODL_TB5_KIND_FETCH	0x86
+#define ODL_TB5_KIND_REPORT	0x87
+#define ODL_TB5_FETCH_SLOTS	8
+#define ODL_TB5_FETCH_MAX	(64 * ODL_TB5_FRAME_SIZE)
+
+#define ODL_TB5_FETCH_OK	0	/* also if frames were lost: see @position */
+#define ODL_TB5_FETCH_REFUSED	1	/* a grant is gone, or does not allow it */
+#define ODL_TB5_FETCH_NO_WAY	2	/* a dma-buf would need a copy */
+
+/**
+ * struct odl_tb5_fetch - what follows the header of a fetch or a report
+ * @sink: the handle of the grant that the bytes land in
+ * @source: the handle of the one that they come from, or 0 if they follow in this frame
+ * @number: higher than that of any earlier fetch with either grant and the same
+ *	slot, which is @number % ODL_TB5_FETCH_SLOTS. A lower one is dropped.
+ * @sink_offset: where the bytes start in the sink
+ * @source_offset: where they start in the source
+ * @length: their number, from 1 to ODL_TB5_FETCH_MAX
+ * @position: in a report, how many of the first bytes have landed
+ * @way: in a fetch, the last of the ways that may be taken; in a report, the one taken
+ * @status: in a report, ODL_TB5_FETCH_*
+ * @marked: in a report, 1 if the bytes met a transit queue that was filling
+ * @reserved: 0
+ * @link: the module's own
+ */
+struct odl_tb5_fetch {
+	__le64 sink;
+	__le64 source;
+	__le64 number;
+	__le32 sink_offset;
+	__le32 source_offset;
+	__le32 length;
+	__le32 position;
+	__u8 way;
+	__u8 status;
+	__u8 marked;
+	__u8 reserved;
+	__le32 link;
+};
+
 #define ODL_TB5_INFO	_IOR('O', 0x40, struct odl_tb5_info)
 #define ODL_TB5_BIND	_IOWR('O', 0x41, struct odl_tb5_bind)
 /*
@@ -266,6 +371,9 @@ struct odl_tb5_poll {
 /* These two are for a cable too, and ENOTTY likewise. The second is also for a host. */
 #define ODL_TB5_BIND_HOST	_IOWR('O', 0x45, struct odl_tb5_bind_host)
 #define ODL_TB5_GET_TABLE	_IOR('O', 0x46, struct odl_tb5_table)
+/* These two are for a file of a host port, and ENOTTY likewise. Closing it revokes its grants. */
+#define ODL_TB5_GRANT		_IOWR('O', 0x4a, struct odl_tb5_grant)
+#define ODL_TB5_REVOKE		_IOWR('O', 0x4b, struct odl_tb5_revoke)
 
 /* These are for a host, and need CAP_NET_ADMIN. The routes outlast the file. */
 #define ODL_TB5_SET_TABLE	_IOW('O', 0x47, struct odl_tb5_table)
