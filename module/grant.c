@@ -201,6 +201,9 @@ static void reclaim_frames(struct odl_host *host)
 
 static void wait_for_frames(struct odl_host *host, struct odl_grant *grant)
 {
+	if (!atomic_read(&grant->lent))
+		return;
+	reclaim_frames(host);
 	atomic_inc(&host->revokers);
 	while (!wait_event_timeout(frames_returned, !atomic_read(&grant->lent), 1))
 		reclaim_frames(host);
@@ -229,11 +232,10 @@ static void disown(struct odl_grant *grant, struct odl_tb5_revoke *answer)
 /* It stays in the table while bytes may land, or a fetch would be told that none can. */
 static void retire(struct odl_host *host, struct odl_grant *grant, bool settled)
 {
-	if (atomic_read(&grant->lent)) {
+	if (!settled || grant->pin.writable)
+		wait_for_frames(host, grant);
+	else if (atomic_read(&grant->lent))
 		reclaim_frames(host);
-		if (!settled || grant->pin.writable)
-			wait_for_frames(host, grant);
-	}
 	xa_erase(&host->grants, index_of(grant->handle));
 	kref_put(&grant->references, release_now);
 }
@@ -243,13 +245,14 @@ int odl_ioctl_revoke(struct odl_port *port, void __user *arg)
 	struct odl_host *host = port->cable->host;
 	struct odl_tb5_revoke request;
 	struct odl_grant *grant;
-	bool keep;
+	bool keep, hold;
 
 	if (copy_from_user(&request, arg, sizeof(request)))
 		return -EFAULT;
-	if (request.flags & ~(ODL_TB5_REVOKE_KEEP | ODL_TB5_REVOKE_SETTLED))
+	if (request.flags & ~(ODL_TB5_REVOKE_KEEP | ODL_TB5_REVOKE_SETTLED | ODL_TB5_REVOKE_HOLD))
 		return -EINVAL;
-	keep = request.flags & ODL_TB5_REVOKE_KEEP;
+	hold = request.flags & ODL_TB5_REVOKE_HOLD;
+	keep = hold || request.flags & ODL_TB5_REVOKE_KEEP;
 
 	mutex_lock(&port->grants_lock);
 	rcu_read_lock();
@@ -258,9 +261,11 @@ int odl_ioctl_revoke(struct odl_port *port, void __user *arg)
 		grant = NULL;
 	rcu_read_unlock();
 	if (grant && keep)
-		read_counters(grant, &request, false);
+		read_counters(grant, &request, hold);
 	else if (grant)
 		disown(grant, &request);
+	if (grant && hold)
+		wait_for_frames(host, grant);
 	mutex_unlock(&port->grants_lock);
 
 	if (!grant)

@@ -295,6 +295,8 @@ struct odl_tb5_grant {
 #define ODL_TB5_REVOKE_KEEP	1
 /* Every fetch from this source is over, so frames that the controller still holds may stay. */
 #define ODL_TB5_REVOKE_SETTLED	2
+/* End it, but go on repeating its last reports, and keep its pages, until the next call. */
+#define ODL_TB5_REVOKE_HOLD	4
 
 /**
  * struct odl_tb5_revoke - ends a grant. The call returns once no DMA can touch the range.
