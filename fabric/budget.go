@@ -53,8 +53,8 @@ func (b *budget) free() int {
 	return b.limit - b.used - b.reserve() - max(b.injected-b.overdraft, min(b.injected, b.beforeOverdraft), b.injectShare())
 }
 
-// grant is the receiver's account of the credit that one connection holds.
-type grant struct {
+// creditGrant is the receiver's account of the credit that one connection holds.
+type creditGrant struct {
 	// credit is what we have granted and the peer's messages have not used. unsent of it is in
 	// Credit frames that have not left, so the peer cannot know of it.
 	credit, unsent uint32
@@ -64,7 +64,7 @@ type grant struct {
 	recalled bool
 }
 
-func (g *grant) setWindow(window int) { g.window, g.lowWater = uint32(window), uint32(window-window/8) }
+func (g *creditGrant) setWindow(window int) { g.window, g.lowWater = uint32(window), uint32(window-window/8) }
 
 // fairWindow leaves half of the budget for messages, however many peers there are.
 func (e *Endpoint) fairWindow() int { return min(maxCredit, e.budget.limit/2/max(len(e.connected), 8)) }
@@ -208,5 +208,5 @@ func (p *Peer) revokeCredit() {
 	if p.stall != nil {
 		b.stalled = slices.DeleteFunc(b.stalled, func(other *Peer) bool { return other == p })
 	}
-	p.grant, p.stall = grant{}, nil
+	p.grant, p.stall = creditGrant{}, nil
 }

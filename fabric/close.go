@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"odl/fabric/internal/link"
 	"odl/fabric/internal/progress"
 )
 
@@ -44,6 +45,7 @@ func (e *Endpoint) beginClose() {
 	for _, p := range e.connected {
 		p.closeShortcut()
 	}
+	e.grants.leases.withdraw(func(*lease) bool { return true })
 	// Two closing endpoints would otherwise wait for each other to receive.
 	e.discardMessages(ErrPeerClosed)
 	for _, qp := range e.qps.byNumber {
@@ -78,10 +80,12 @@ func (e *Endpoint) drain(start time.Duration) bool {
 
 // isDrained reports whether everything has left that a closing endpoint still delivers.
 func (p *Peer) isDrained() bool {
-	return p.main.queue.IsEmpty() && p.parked == nil && p.heldRendezvous == 0 && !p.hasOutput()
+	return p.main.queue.IsEmpty() && p.parked == nil && p.heldRendezvous == 0 && !p.hasOutput() &&
+		!p.awaitsOffer(&p.main) && p.main.leased.lease == nil && !p.hasLeasesOut()
 }
 
 func (e *Endpoint) finishClose() {
+	e.grants.revokeAll(link.End)
 	e.port.Close()
 	e.cables.close()
 	e.closed, e.connected, e.busy, e.budget.stalled = true, nil, nil, nil

@@ -42,6 +42,7 @@ type env struct {
 	timeout   time.Duration
 	// bufferLimit is ODL_BUFFER_LIMIT, or 0 for the default.
 	bufferLimit int
+	grants      grantPolicy
 	log         *zap.Logger
 }
 
@@ -78,6 +79,7 @@ type Endpoint struct {
 	budget   budget
 	deadlock deadlockWatch
 	qps      qpTable
+	grants   grantTable
 
 	operations slab.Table[operation]
 	receives   slab.Table[receive]
@@ -95,8 +97,10 @@ func newEndpoint(config Config, address Address, env env) *Endpoint {
 	e.driver.Init((*engine)(e), &e.clock)
 	e.port.Init(address.internal(), conn.Env{
 		Clock: &e.clock, WallClock: env.wallClock, Random: env.random, Timeout: env.timeout, Log: env.log, Pool: &e.pool,
+		OnReport: e.grants.fetches.OnReport,
 	}, (*acceptor)(e))
 	e.peers, e.sources = map[peerKey]*Peer{}, map[uint32]bool{}
+	e.grants.grantPolicy = env.grants
 	e.qps.rounds = uint32(env.random())
 	e.budget.limit = cmp.Or(env.bufferLimit, settings.DefaultBufferLimit)
 	// A Data frame may name an operation or a receive.
@@ -140,6 +144,7 @@ func openOn(host HostID, s settings.Settings, config Config) (*Endpoint, error) 
 	}
 	e := newEndpoint(config, Address{Host: host, Port: links.number}, env{
 		clock: clock.Monotonic, random: unguessable, timeout: s.Timeout, bufferLimit: s.BufferLimit, log: Log(),
+		grants:    policyFor(&s),
 		wallClock: func() uint64 { return uint64(time.Now().UnixNano()) },
 	})
 	e.locked(func() {

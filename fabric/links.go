@@ -184,3 +184,14 @@ func (f *cableFinder) close() {
 		f.stopWatching = nil
 	}
 }
+
+// policyFor leaves half of what the process may pin to its transfers.
+func policyFor(s *settings.Settings) grantPolicy {
+	const from, leaseWindow, mostLeased = 256 << 10, 1 << 20, 256 << 20
+	if s.NoGrants {
+		return grantPolicy{}
+	}
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // it fails only for a bad argument
+	return grantPolicy{from: from, way: s.Way, leaseWindow: leaseWindow, leaseBudget: min(limit.Cur/2, mostLeased)}
+}

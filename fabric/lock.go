@@ -1,6 +1,10 @@
 package fabric
 
-import "go.uber.org/zap"
+import (
+	"go.uber.org/zap"
+
+	"odl/fabric/internal/link"
+)
 
 func (e *Endpoint) lock() { e.driver.Lock() }
 
@@ -44,6 +48,7 @@ func (e *Endpoint) breakDown(cause any) {
 			try(func() { qp.failWithEvent(ErrInternal) })
 		}
 	}
+	try(func() { e.grants.revokeAll(link.End) })
 	// These are left over: no peer or queue pair has accounted for them.
 	for op := range e.operations.All() {
 		op.status = ErrInternal

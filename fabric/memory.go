@@ -38,6 +38,18 @@ type RegionConfig struct {
 	// Notify reports every addressed access by a peer, with Cookie.
 	Notify bool
 	Cookie Cookie
+	// Opaque, if not nil, has the bytes. Memory is then one segment that only gives them addresses.
+	// An operation on it must list the region.
+	Opaque *Opaque
+}
+
+// Opaque is a dma-buf that the processor cannot map. Its bytes can cross only a cable to a neighbour.
+// To land in it they must start a page, and the cable must have a direct ring. They cannot come from an
+// addressed write, nor from a message of up to 32 KiB of ordinary memory that is not Matched.
+type Opaque struct {
+	// Dmabuf is its descriptor, which stays open until the region is closed.
+	Dmabuf int
+	Offset uint64
 }
 
 // Region is registered memory.
@@ -48,9 +60,9 @@ type Region struct {
 	cookie Cookie
 }
 
-// Register makes memory reachable. Nothing is pinned.
+// Register makes memory reachable. It pins nothing: long transfers do, while they last.
 func (d *Domain) Register(config RegionConfig) (*Region, error) {
-	if len(config.Memory) > MaxSegments {
+	if len(config.Memory) > MaxSegments || config.Opaque != nil && len(config.Memory) != 1 {
 		return nil, ErrTooLong
 	}
 	length := mr.Segments(config.Memory).Length()
@@ -61,6 +73,9 @@ func (d *Domain) Register(config RegionConfig) (*Region, error) {
 	m := &r.memory
 	m.Owner, m.Memory, m.Base, m.Alias = r, slices.Clone(config.Memory), config.Base, config.Alias
 	m.Key, m.Access = config.Key, uint8(config.Access)
+	if config.Opaque != nil {
+		m.IsOpaque, m.Dmabuf, m.DmabufOffset = true, config.Opaque.Dmabuf, config.Opaque.Offset
+	}
 	for {
 		if config.KeyBits != 0 {
 			m.Key = max(1, unguessable()>>(64-config.KeyBits))
@@ -96,9 +111,17 @@ func (r *Region) Slice(address, length uint64) ([]byte, bool) { return r.memory.
 func (r *Region) Close() {
 	r.domain.regions.Remove(&r.memory)
 	// Memory is touched only under an endpoint's lock, after a look at its regions. What remains are
-	// frames that would be read from the region again if they were lost.
+	// frames that would be read from the region again if they were lost, and grants.
 	for _, e := range openEndpoints() {
-		e.locked(func() { e.port.ReclaimRegion(&r.memory) })
+		e.locked(func() { e.forgetRegion(&r.memory) })
+	}
+}
+
+func (e *Endpoint) forgetRegion(r *mr.Region) {
+	e.port.ReclaimRegion(r)
+	if e.grants.all.Len() > 0 && !e.closed {
+		e.revokeRegion(r)
+		e.endPost(0)
 	}
 }
 

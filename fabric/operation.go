@@ -47,7 +47,7 @@ func (l *payload) copyIn(buffers *pool.Buffers) bool {
 // its source. It reports false if the memory is gone.
 func (l *payload) next(room []byte) (part, source []byte, ok bool) {
 	part = room[:min(uint64(len(room)), l.length-l.offset)]
-	if !l.loan.Guard.Touch(func() { l.from.Gather(part, l.offset) }) {
+	if !l.loan.Guard.Touch(func() { l.from.Gather(part, l.offset) }) && (len(part) > 0 || !l.loan.Guard.IsOpen()) {
 		return nil, nil, false
 	}
 	source = l.from.Contiguous(l.offset, uint64(len(part)))
@@ -104,6 +104,9 @@ type operationFields struct {
 	replied bool
 	// paid says that a send which was parked has been charged its credit.
 	paid bool
+	// isOffered says that a request names grant, and isLeased that there is no request.
+	isOffered, isLeased bool
+	offering            offering
 	// refusal is why the peer last refused a request.
 	refusal Status
 	flags   Flags
@@ -118,6 +121,7 @@ type operationFields struct {
 
 	peer                    *Peer
 	qp                      *QueuePair
+	grant                   *grant
 	cookie                  Cookie
 	tag, data, key, address uint64
 }

@@ -22,11 +22,16 @@ const (
 	bulkReadBytes = 32 << 10
 )
 
-func (op *operation) isLongRead() bool { return op.verb == Read && op.result.expected > shortRead }
+// isLongRead leaves out a leased read, which its queue waits for anyway.
+func (op *operation) isLongRead() bool {
+	return op.verb == Read && !op.isLeased && (op.result.expected > shortRead || op.isOffered)
+}
 
 // holdsBack reports whether a queue's first operation, which has not started, waits for earlier ones.
 func (p *Peer) holdsBack(q *sendQueue, op *operation) bool {
 	switch {
+	case q.lastOffer != 0 && p.awaitsOffer(q), q.leased.lease != nil && p.waitsForLeased(q, op):
+		return true
 	case q.qp != nil:
 		return !q.await.IsEmpty() && (op.flags&Fence != 0 || !op.isLongRead() && p.isReading(q)) || q.qp.mustWait(op)
 	case p.onTrial != nil:
@@ -73,5 +78,5 @@ func (p *Peer) isBeingRead(memory []byte) bool {
 			}
 		}
 	}
-	return false
+	return p.isBeingPushed(memory)
 }

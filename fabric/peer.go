@@ -62,7 +62,7 @@ type traffic struct {
 	parked    *parkedSends
 	paidSends int
 	// grant is the peer's credit with us, and stall is nil unless it waits for more.
-	grant    grant
+	grant    creditGrant
 	stall    *stall
 	requests requestCredit
 
@@ -75,6 +75,12 @@ type traffic struct {
 	pulls int
 	// noDirect is set once the kernel has refused a copy between the two processes.
 	noDirect bool
+
+	// fetcher is nil until the first transfer between grants. leases are those that the peer has offered.
+	fetcher *fetcher
+	leases  []*heldLease
+	// afterLastMessage is the sequence number that follows our latest addressed message.
+	afterLastMessage uint32
 }
 
 // Address returns the peer's address.
@@ -102,6 +108,7 @@ func (o *connOwner) Opened() uint32 { return (*Peer)(o).onOpened() }
 
 func (o *connOwner) Established(credit uint32) {
 	o.credit = min(credit, maxCredit)
+	o.afterLastMessage = o.conn.NextSeq()
 	o.Wake()
 }
 
@@ -139,6 +146,8 @@ func (p *Peer) onFailed(err error, wasEstablished bool) {
 			qp.peerDown(status, wasEstablished)
 		}
 	}
+	p.dropTransfers()
+	p.endLeases(0)
 	p.failSends(status)
 	p.responder.failArrival(status)
 	p.failRendezvous(status)

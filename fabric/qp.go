@@ -156,7 +156,12 @@ func (qp *QueuePair) Number() uint32 { return uint32(qp.number) }
 func (qp *QueuePair) SetAttr(attr QPAttr) {
 	qp.endpoint.lock()
 	defer qp.endpoint.unlock()
+	hasChanged := attr.Access != qp.attr.Access
 	qp.attr = attr
+	if hasChanged && qp.ready && !qp.endpoint.closed {
+		qp.responder.withdrawLeases()
+		qp.endpoint.endPost(0)
+	}
 }
 
 // Connect makes the queue pair ready, joined to a peer's queue pair. A UD queue pair passes nil and 0.

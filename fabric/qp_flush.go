@@ -15,6 +15,7 @@ func (qp *QueuePair) failInTurn(op *operation) outcome {
 }
 
 func (qp *QueuePair) failOldest(status Status) {
+	qp.endGrants()
 	op := qp.sends.await.Pop()
 	if op == nil {
 		op = qp.sends.queue.Pop()
@@ -42,6 +43,8 @@ func (qp *QueuePair) FailLater() bool {
 		return false
 	}
 	qp.ready = false
+	qp.responder.cancelOffer()
+	qp.responder.withdrawLeases()
 	qp.pause(0)
 	return true
 }
@@ -52,6 +55,7 @@ func (qp *QueuePair) flush() {
 	qp.ready, qp.waiting, qp.pendingErr = false, false, OK
 	e.clock.Stop(&qp.retry)
 	e.clock.Stop(&qp.responder.lateReply)
+	qp.endGrants()
 	if s := &qp.responder; qp.peer != nil {
 		// The peer hears the outcome of all that it has sent, and does not wait for a receive.
 		s.sendOwedReply()

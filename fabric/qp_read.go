@@ -19,7 +19,7 @@ type servedReads struct {
 }
 
 func (qp *QueuePair) queueRead(r *response) {
-	r.qp, r.loan.Guard = qp, append(r.loan.Guard, qp.reads.lease)
+	r.qp = qp
 	qp.reads.waiting.Push(&r.node)
 	if qp.reads.current == nil {
 		qp.startRead()
@@ -57,4 +57,5 @@ func (qp *QueuePair) withdrawReads() {
 	qp.reads.lease.Close()
 	qp.disownReads()
 	qp.peer.conn.ReclaimRegion(qp.reads.lease)
+	qp.endpoint.revokeRegion(qp.reads.lease)
 }

@@ -107,6 +107,7 @@ func (qp *QueuePair) resume() {
 func (qp *QueuePair) peerDown(status Status, wasEstablished bool) {
 	qp.sends.unlist()
 	qp.disownReads()
+	qp.endGrants()
 	qp.sends.restart, qp.responder.owesReply = true, false
 	e, busy, gentle := qp.endpoint, !qp.sends.await.IsEmpty() || !qp.sends.queue.IsEmpty(), !wasEstablished || status == ErrPeerClosed
 	qp.endCredits()

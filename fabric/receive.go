@@ -32,6 +32,8 @@ type receiveFields struct {
 	cookie               Cookie
 	multi                multiReceive
 	fetch                directFetch
+	// grant, unless nil, is where its message is being pushed.
+	grant *grant
 }
 
 // multiReceive is the state of a Multi receive, which makes a child for each message.

@@ -84,6 +84,8 @@ func (p *Peer) dispatch(kind wire.Kind, body []byte) (ok bool) {
 		ok = p.onSeek(body)
 	case wire.KindFound:
 		ok = p.onFound(body)
+	case wire.KindLease:
+		ok = p.onLease(body)
 	default:
 		ok = p.onWord(kind.Base(), body)
 	}
@@ -198,7 +200,7 @@ func (p *Peer) onContinuation(body []byte) bool {
 // land places the next part of what is arriving. It reports false if that is more than was announced.
 func (s *responder) land(payload []byte) bool {
 	a := s.arrival
-	if uint64(len(payload)) > a.length-a.offset {
+	if uint64(len(payload)) > a.length-a.offset || s.offer != nil {
 		return false
 	}
 	s.arrival.offset += uint64(len(payload))
@@ -218,7 +220,7 @@ func (s *responder) land(payload []byte) bool {
 }
 
 func (s *responder) landInReceive(r *receive, payload []byte, offset uint64, isLast bool) {
-	placed := r.guard.Fill(func() { r.into.Scatter(payload, offset) })
+	placed := r.guard.Fill(func() { r.into.Scatter(payload, offset) }) || len(payload) == 0 && r.guard.IsOpen()
 	if placed && !isLast {
 		return
 	}
@@ -237,6 +239,7 @@ func (s *responder) landInReceive(r *receive, payload []byte, offset uint64, isL
 func (e *Endpoint) finishReceive(r *receive) {
 	if r.isPulling {
 		r.peer.pulls--
+		e.grants.unpin(&r.grant, r.status)
 	}
 	c := e.describeReceived(r)
 	isReported := r.flags&Silent == 0 || r.status != OK

@@ -6,8 +6,11 @@ package fabric
 // Between processes of one host the kernel can copy from buffer to buffer. Both ends are waiting
 // anyway, so each copies half: the receiver asks the sender to write the second half, reads the
 // first itself, and then sends a final CTS. Whatever the kernel refuses travels as Data.
+// Over a cable the modules can do likewise: see pull.go.
 
 import (
+	"cmp"
+
 	"odl/fabric/internal/mr"
 	"odl/fabric/internal/slab"
 	"odl/fabric/internal/wire"
@@ -20,7 +23,9 @@ const (
 	directStep = 1 << 20
 )
 
-func (op *operation) needsRendezvous() bool { return op.length > eagerLimit || op.flags&Matched != 0 }
+func (op *operation) needsRendezvous() bool {
+	return op.length > eagerLimit || op.flags&Matched != 0 || op.length > 0 && op.loan.Guard.IsOpaque()
+}
 
 // directAddress returns where the peer may copy to or from memory, or 0.
 func (p *Peer) directAddress(memory mr.Segments, guard mr.Guard, length uint64) uint64 {
@@ -38,7 +43,7 @@ func (p *Peer) directAddress(memory mr.Segments, guard mr.Guard, length uint64) 
 func (p *Peer) rtsOf(op *operation) wire.RTS {
 	return wire.RTS{
 		Flags: wire.Flags(op.flags & wireFlags), Source: op.id, Length: op.length, Tag: matchTag(op.flags, op.tag), Data: op.data,
-		Address: p.directAddress(op.from, op.loan.Guard, op.length),
+		Address: cmp.Or(p.directAddress(op.from, op.loan.Guard, op.length), uint64(p.offerMessage(op))),
 	}
 }
 
@@ -81,6 +86,8 @@ func (p *Peer) onCTS(body []byte) bool {
 		return false
 	}
 	switch {
+	case cts.Length == 0 && op.grant != nil:
+		// The grant counts what the receiver has pulled.
 	case cts.Length == 0:
 		// The receiver has read this much by itself.
 		p.conn.Link().TxBytes += cts.Offset
@@ -108,7 +115,11 @@ func (p *Peer) sendRange(op *operation, cts *wire.CTS) {
 	}
 	op.started = true
 	op.responses++
-	p.respond(&p.bulk, r)
+	// The receiver has finished with the grant that the RTS named.
+	p.endpoint.grants.unpin(&op.grant, OK)
+	if !p.push(r, wire.Handle(cts.Address)) {
+		p.respond(&p.bulk, r)
+	}
 }
 
 // finishIfSent ends a rendezvous once the final CTS is in, and every range is out.
@@ -155,6 +166,9 @@ type directFetch struct {
 func (p *Peer) pull(r *receive, source, address uint64) {
 	r.isPulling, r.expected = true, min(r.length, r.into.Length())
 	p.pulls++
+	if p.pullByGrant(r, source, wire.Handle(address)) {
+		return
+	}
 	here := p.directAddress(r.into, r.guard, r.expected)
 	if here == 0 || address == 0 {
 		p.sendCTS(wire.CTS{Final: true, Source: source, Sink: r.id, Length: r.expected})

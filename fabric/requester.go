@@ -10,6 +10,7 @@ import (
 
 func (p *Peer) sendRequest(slot []byte, q *sendQueue, op *operation) {
 	var request wire.Request
+	request.Offer = p.offerRequest(op)
 	request.Flags, request.Verb = wire.Flags(op.flags&(HasData|Solicited)), uint8(op.verb)
 	request.Sink, request.Key, request.Address, request.Length, request.Data = op.id, op.key, op.address, op.span(), op.data
 	if op.verb == Atomic {
@@ -39,9 +40,12 @@ func (p *Peer) sendRequest(slot []byte, q *sendQueue, op *operation) {
 		}
 	}
 	request.Put(slot[wire.HeaderSize:])
-	if p.sendPart(slot, wire.KindRequest, wire.RequestSize, q, op) && request.Flags&wire.Datagram == 0 {
-		p.requests.spent += requestCost(Verb(request.Verb), request.Length)
+	if request.Offer != 0 {
+		p.sendOffer(slot, q, op)
+	} else if !p.sendPart(slot, wire.KindRequest, wire.RequestSize, q, op) || request.Flags&wire.Datagram != 0 {
+		return
 	}
+	p.requests.spent += requestCost(Verb(request.Verb), request.Length)
 }
 
 func (p *Peer) onReply(body []byte) bool {
@@ -64,13 +68,24 @@ func (p *Peer) onReply(body []byte) bool {
 
 // mayReply reports whether a Reply has a status that the peer may give.
 func (p *Peer) mayReply(reply *wire.Reply) bool {
-	if Status(reply.Status) == ErrAgain {
-		return reply.DestQP == 0 && p.onTrial != nil && p.onTrial.number == reply.Number
+	switch status := Status(reply.Status); {
+	case status != ErrAgain && status != needsOffer:
+		return status <= ErrNoQueuePair
+	case reply.DestQP != 0:
+		return true
+	case status == needsOffer:
+		return false
+	case p.awaitsOffer(&p.main):
+		return p.main.number == reply.Number
 	}
-	return Status(reply.Status) <= ErrNoQueuePair
+	return p.onTrial != nil && p.onTrial.number == reply.Number
 }
 
 func (p *Peer) takeReply(q *sendQueue, reply *wire.Reply) {
+	if q.leased.lease != nil {
+		// No request is out.
+		return
+	}
 	status := Status(reply.Status)
 	named, before := q.succeedBefore(reply.Number)
 	// A long request may be refused while it is still being sent.
@@ -79,7 +94,15 @@ func (p *Peer) takeReply(q *sendQueue, reply *wire.Reply) {
 	}
 	switch {
 	case named == nil:
+	case status != OK && p.retryOffer(named, status):
+		q.rewind(before)
+		if q.qp == nil {
+			p.endpoint.backlog++
+		}
 	case status != OK && q.qp != nil:
+		if status > ErrNoQueuePair {
+			reply.Status = uint8(ErrAccess)
+		}
 		q.rewind(before)
 		q.qp.refused(named, reply)
 	case status == ErrAgain:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"odl/fabric/internal/clock"
+	"odl/fabric/internal/fetch"
 	"odl/fabric/internal/mr"
 	"odl/fabric/internal/wire"
 )
@@ -32,13 +33,17 @@ type responder struct {
 	isSkipping bool
 	// writeHasData says that the latest one-sided request is a Write that uses up a receive.
 	writeHasData bool
+	// offer, unless nil, is pulling what arrives. isOpaque says that nothing else could.
+	offer    *transfer
+	offers   fetch.Stream
+	isOpaque bool
 }
 
 func (p *Peer) onRequest(body []byte) bool {
 	var request wire.Request
 	payload, ok := request.Parse(body)
 	verb := Verb(request.Verb)
-	if !ok || verb > Atomic {
+	if !ok || verb > Atomic || request.Offer != 0 && (verb == Atomic || request.Length == 0 || request.Flags&wire.Datagram != 0) {
 		return false
 	}
 	if request.Flags&wire.Datagram != 0 {
@@ -128,7 +133,7 @@ func (s *responder) beginMessage(r *receive, request *wire.Request, payload []by
 		s.failReceive(r, ErrTruncated, ErrInvalid)
 	default:
 		s.arrival = arrival{receive: r, length: request.Length}
-		return s.land(payload)
+		return s.arrive(request, payload, r.into, r.guard)
 	}
 	return true
 }
@@ -224,6 +229,7 @@ func (s *responder) failReceive(r *receive, status, answer Status) {
 
 // abandon drops the request that is arriving. A receive that it took waits for the next message.
 func (s *responder) abandon() {
+	s.cancelOffer()
 	r := s.arrival.receive
 	if s.arrival.write != nil {
 		r = s.write.receive

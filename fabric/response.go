@@ -35,6 +35,8 @@ type responseFields struct {
 	message *operation
 	// directTo, unless 0, is where in the peer's memory the range may be written.
 	directTo uint64
+	// isPushed says that all of it has landed in the peer's grant.
+	isPushed bool
 	// isLongRead says that a result is sent from the memory itself, and qp whose read it is.
 	isLongRead bool
 	qp         *QueuePair
@@ -93,7 +95,7 @@ func (q *responseQueue) step(p *Peer) (result outcome, more bool) {
 func (p *Peer) sendRun(slot []byte, r *response) bool {
 	frames := min(uint64(max(turnFrames/p.conn.Rails(), minRun)), (r.length-r.offset-1)/dataRoom)
 	source := r.from.Contiguous(r.offset, frames*dataRoom)
-	if len(source) < dataRoom || p.ready.head != p.ready.tail || r.directTo != 0 || r.owned != nil {
+	if len(source) < dataRoom || p.ready.head != p.ready.tail || r.directTo != 0 || r.isPushed || r.owned != nil {
 		return false
 	}
 	var data wire.Data
@@ -130,8 +132,8 @@ func (p *Peer) sendData(slot []byte, q *responseQueue, r *response) outcome {
 		}
 	}
 	// Lent memory must stay until it is acknowledged. What was written directly is delivered.
-	wantsDelivery := r.message != nil && r.message.flags&Delivered != 0 && data.Written == 0
-	awaitsAck, isLast := p.conn.IsLossy() && r.owned == nil || wantsDelivery, r.offset == r.length
+	wantsDelivery := r.message != nil && r.message.flags&Delivered != 0 && (data.Written == 0 || r.isPushed)
+	awaitsAck, isLast := p.conn.IsLossy() && r.owned == nil && !r.isPushed || wantsDelivery, r.offset == r.length
 	kind := wire.KindData
 	var loan *conn.Loan
 	if awaitsAck {
@@ -159,6 +161,10 @@ func (p *Peer) sendData(slot []byte, q *responseQueue, r *response) outcome {
 
 // writeDirect writes the next part of a response into the peer's memory, and returns its size.
 func (p *Peer) writeDirect(r *response) uint64 {
+	if r.isPushed {
+		r.offset = r.length
+		return r.length
+	}
 	if r.directTo == 0 {
 		return 0
 	}
@@ -218,12 +224,12 @@ func (p *Peer) onData(body []byte) bool {
 	}
 	e := p.endpoint
 	if r := e.receives.Find(data.Sink); r != nil && r.peer == p && r.isPulling {
-		ok = p.place(&data, payload, &r.dataSink, r.guard, &r.status)
+		ok = p.place(&data, payload, &r.dataSink, r.guard, r.grant, &r.status)
 		if ok {
 			p.finishIfPulled(r)
 		}
-	} else if op := e.operations.Find(data.Sink); op != nil && op.peer == p && op.started && op.result.expected > 0 {
-		ok = p.place(&data, payload, &op.result, op.loan.Guard, &op.status)
+	} else if op := e.operations.Find(data.Sink); op != nil && op.peer == p && op.started && !op.isLeased && op.result.expected > 0 {
+		ok = p.place(&data, payload, &op.result, op.loan.Guard, op.grant, &op.status)
 		if ok {
 			p.onResult(op)
 		}
@@ -234,14 +240,16 @@ func (p *Peer) onData(body []byte) bool {
 
 // place copies a Data frame's payload, and notes any error in status. It reports false if the frame
 // lies outside what was asked for.
-func (p *Peer) place(data *wire.Data, payload []byte, sink *dataSink, guard mr.Guard, status *Status) bool {
+func (p *Peer) place(data *wire.Data, payload []byte, sink *dataSink, guard mr.Guard, g *grant, status *Status) bool {
 	size := uint64(len(payload))
 	if data.Written != 0 {
-		if size != 0 || !p.conn.AllowsDirect() {
+		if size != 0 || g == nil && !p.conn.AllowsDirect() {
 			return false
 		}
 		size = data.Written
-		p.countDirect(size)
+		if g == nil {
+			p.countDirect(size)
+		}
 	}
 	if data.Offset > sink.expected || size > sink.expected-data.Offset || sink.moved+size > sink.expected {
 		return false
@@ -249,7 +257,7 @@ func (p *Peer) place(data *wire.Data, payload []byte, sink *dataSink, guard mr.G
 	sink.moved += size
 	if data.Status != 0 {
 		status.note(ErrAccess)
-	} else if !guard.Fill(func() { sink.into.Scatter(payload, data.Offset) }) {
+	} else if data.Written == 0 && !guard.Fill(func() { sink.into.Scatter(payload, data.Offset) }) {
 		status.note(ErrLocalAccess)
 	}
 	return true

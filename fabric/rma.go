@@ -39,12 +39,16 @@ func (s *responder) onWrite(request *wire.Request, payload []byte) bool {
 		w.into = region.AppendRange(w.into, request.Address, request.Length)
 	}
 	s.arrival = arrival{write: w, length: request.Length}
-	return s.land(payload)
+	if region == nil {
+		return s.land(payload)
+	}
+	s.noteAccess(request, region)
+	return s.arrive(request, payload, w.into, mr.Guard{region})
 }
 
 func (s *responder) landWrite(payload []byte, offset uint64, isLast bool) {
 	w := &s.write
-	placed := w.region == nil || mr.Guard{w.region}.Touch(func() {
+	placed := w.region == nil || len(payload) == 0 && w.region.IsOpaque || mr.Guard{w.region}.Touch(func() {
 		if isLast {
 			w.into.ScatterTailLast(payload, offset)
 		} else {
@@ -99,10 +103,14 @@ func (s *responder) onRead(request *wire.Request) {
 		s.succeed()
 		return
 	}
+	if s.refuseUnlessOffered(request, mr.Guard{region}) {
+		return
+	}
+	s.noteAccess(request, region)
 	p := s.peer
 	r := p.endpoint.newResponse(request.Sink)
 	r.from, r.length = region.AppendRange(r.from, request.Address, request.Length), request.Length
-	r.loan.Guard, r.isLongRead = append(r.loan.Guard, region), request.Length > shortRead
+	r.loan.Guard, r.isLongRead = append(r.loan.Guard, region), request.Length > shortRead || request.Offer != 0
 	switch {
 	case !r.isLongRead:
 		if !r.copyIn(&p.endpoint.pool) {
@@ -114,10 +122,15 @@ func (s *responder) onRead(request *wire.Request) {
 	case s.qp == nil:
 		r.notify = region
 		p.chargeResult(r, request)
-		p.respond(&p.reads, r)
+		if !p.push(r, request.Offer) {
+			p.respond(&p.reads, r)
+		}
 	default:
+		r.loan.Guard = append(r.loan.Guard, s.qp.reads.lease)
 		p.chargeResult(r, request)
-		s.qp.queueRead(r)
+		if !p.push(r, request.Offer) {
+			s.qp.queueRead(r)
+		}
 	}
 	s.succeed()
 }

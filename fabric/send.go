@@ -39,6 +39,9 @@ type sendQueue struct {
 	restart       bool
 	// lastLongRead is the id of the latest long read that a queue pair has sent.
 	lastLongRead uint64
+	// lastOffer is that of the latest write or send that has offered a grant.
+	lastOffer uint64
+	leased    leasedOps
 }
 
 // Post starts an addressed operation. Unless it returns an error, which is a Status, exactly one
@@ -73,6 +76,7 @@ func (e *Endpoint) Post(op *Op) error {
 // While sends are parked, either the credit is 0 or the main queue has one of them.
 func (p *Peer) isClear() bool {
 	return p.isEstablished() && p.main.queue.IsEmpty() && p.longReads == 0 && p.onTrial == nil &&
+		p.main.leased.lease == nil && (p.main.lastOffer == 0 || !p.awaitsOffer(&p.main)) &&
 		p.controls.isEmpty() && !p.conn.MustGoFirst()
 }
 
@@ -108,6 +112,7 @@ func (p *Peer) sendAtOnce(op *Op, length uint64) bool {
 	if sent < length {
 		sent = p.sendRest(op.Buffer, sent, length)
 	}
+	p.afterLastMessage = p.conn.NextSeq()
 	if op.Flags&More == 0 {
 		p.conn.Flush()
 	} else {
@@ -210,18 +215,28 @@ func (p *Peer) sendFrom(q *sendQueue) outcome {
 	if q.qp != nil && op.status != OK {
 		return q.qp.failInTurn(op)
 	}
-	slot := p.conn.Reserve()
+	if len(p.leases) > 0 && !op.started {
+		if isStarted, mustWait := p.sendLeased(q, op); isStarted {
+			return sentOne
+		} else if mustWait {
+			return heldBack
+		}
+	}
+	slot, isMessage := p.conn.Reserve(), op.isMessage()
 	switch {
 	case slot == nil:
 		return noRoom
 	case op.started:
 		p.sendContinuation(slot, q, op)
-	case op.isMessage():
+	case isMessage:
 		p.sendMessage(slot, op)
 	case !op.isDatagram() && !p.requests.coversAny():
 		return setAside
 	default:
 		p.sendRequest(slot, q, op)
+	}
+	if isMessage {
+		p.afterLastMessage = p.conn.NextSeq()
 	}
 	return sentOne
 }
@@ -350,6 +365,9 @@ func (p *Peer) finish(op *operation, status Status) {
 }
 
 func (e *Endpoint) reportSent(op *operation) {
+	if op.grant != nil {
+		e.grants.unpin(&op.grant, op.status)
+	}
 	if op.flags&Silent != 0 {
 		// An injected message counts as sent once it is posted. If its receiver closes without taking it,
 		// that is no more an error than if the message had already been waiting there.

@@ -35,6 +35,15 @@ type LinkStats struct {
 	// RxOpFrames counts their frames, also those of empty operations and of replies.
 	RxPayload  uint64 `json:"rx_payload_bytes"`
 	RxOpFrames uint64 `json:"rx_operation_frames"`
+
+	// These count the bytes that the module took from pinned memory, and brought to it, by their way:
+	// with a copy on each host, with one at the receiver, or with none there. All others had four.
+	TxPlaced        uint64 `json:"tx_placed_bytes"`
+	TxDirectSend    uint64 `json:"tx_direct_send_bytes"`
+	TxDirectReceive uint64 `json:"tx_direct_receive_bytes"`
+	RxPlaced        uint64 `json:"rx_placed_bytes"`
+	RxDirectSend    uint64 `json:"rx_direct_send_bytes"`
+	RxDirectReceive uint64 `json:"rx_direct_receive_bytes"`
 }
 
 func (s *LinkStats) add(other *LinkStats) {
@@ -46,6 +55,12 @@ func (s *LinkStats) add(other *LinkStats) {
 	s.Refused += other.Refused
 	s.RxPayload += other.RxPayload
 	s.RxOpFrames += other.RxOpFrames
+	s.TxPlaced += other.TxPlaced
+	s.TxDirectSend += other.TxDirectSend
+	s.TxDirectReceive += other.TxDirectReceive
+	s.RxPlaced += other.RxPlaced
+	s.RxDirectSend += other.RxDirectSend
+	s.RxDirectReceive += other.RxDirectReceive
 }
 
 // PeerStats counts a process's traffic with another host on one link. Bytes include frame headers.
@@ -115,6 +130,7 @@ func (e *Endpoint) addStatsTo(totals *Stats) {
 	if !e.abandoned.Load() {
 		e.lock()
 		defer e.unlock()
+		e.grants.revokeAll(link.Keep)
 	}
 	totals.add(e)
 }

@@ -29,12 +29,12 @@ func TestHangUpOfAnotherVersionIsExplained(t *testing.T) {
 	require.NoError(t, caller.Close())
 
 	require.Equal(t, ErrPeerLost, a.await(Sent).Status)
-	require.Equal(t, 1, logged.FilterMessageSnippet("it may not speak protocol version 2").Len())
+	require.Equal(t, 1, logged.FilterMessageSnippet("it may not speak protocol version 3").Len())
 }
 
 func TestAddressOfAnotherVersionIsNamed(t *testing.T) {
 	text := Address{Host: 1, Port: 1}.Bytes()
 	text[1] = 1
 	_, err := ParseAddress(text[:])
-	require.ErrorContains(t, err, "protocol version 1, and we speak 2")
+	require.ErrorContains(t, err, "protocol version 1, and we speak 3")
 }

@@ -174,7 +174,7 @@ func TestVersionsThatMeetSaySo(t *testing.T) {
 			p.a.pass()
 
 			require.Equal(t, []error{ErrVersion}, p.a.failures)
-			require.Equal(t, 1, p.a.logs.FilterMessageSnippet("it speaks protocol version 1, and we speak 2").Len())
+			require.Equal(t, 1, p.a.logs.FilterMessageSnippet("it speaks protocol version 1, and we speak 3").Len())
 			last := p.Wires[len(p.Wires)-1].Flying
 			require.Equal(t, wire.KindReset, wire.KindOf(last[len(last)-1].Bytes))
 		})

@@ -51,6 +51,8 @@ type Env struct {
 	Log     *zap.Logger
 	// Pool gives the buffers for frames that are kept.
 	Pool *pool.Buffers
+	// OnReport takes a module's answer to a fetch, and reports whether it makes sense.
+	OnReport func(from wire.PortAddr, body []byte) bool
 }
 
 // Acceptor gives the connections for the peers that dial us.
@@ -66,6 +68,9 @@ type Stats struct {
 	TxBytes, RxBytes, TxFrames, RxFrames uint64
 	Retransmits, Refused                 uint64
 	RxPayload, RxOpFrames                uint64
+
+	TxPlaced, TxDirectSend, TxDirectReceive uint64
+	RxPlaced, RxDirectSend, RxDirectReceive uint64
 }
 
 // Link is a link that a port uses.

@@ -58,6 +58,8 @@ func (p *Port) demultiplex(l *Link, in *link.Inbox, h *wire.Header, body []byte)
 	case wire.KindPortGone:
 		p.onPortGone(l, in, h.From)
 		return true
+	case wire.KindReport:
+		return p.OnReport != nil && p.OnReport(h.From, body)
 	}
 	c := p.recent
 	if c == nil || c.epoch != h.Epoch {

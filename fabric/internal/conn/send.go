@@ -42,9 +42,8 @@ func (c *Conn) Reserve() []byte {
 		return nil
 	}
 	slot := c.chooseSlot(true)
-	if slot == nil && c.downSince == 0 && !c.hasRailUp() {
-		// With no frame in flight, only the next keepalive would look for another route.
-		c.port.Clock.Schedule(0)
+	if slot == nil {
+		c.AwaitRail()
 	}
 	return slot
 }

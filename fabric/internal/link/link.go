@@ -79,6 +79,8 @@ type Route struct {
 	Release func()
 	// Direct is nil unless the link can copy between the two processes.
 	Direct Direct
+	// Grants is nil unless the link can move bytes between pinned buffers.
+	Grants Grants
 	// Share, if not nil, describes the only rail to C. It reports false if it cannot yet.
 	Share func(*shortcut.Peer) bool
 }

@@ -16,13 +16,43 @@ func (g Guard) IsOpen() bool {
 	return true
 }
 
-// Touch runs a copy to or from the memory, and reports false if the memory is gone.
+func (g Guard) isTouchable() bool {
+	for _, r := range g {
+		if r == nil || r.closed.Load() || r.IsOpaque {
+			return false
+		}
+	}
+	return true
+}
+
+// IsOpaque reports whether any of the memory is out of the processor's reach.
+func (g Guard) IsOpaque() bool {
+	for _, r := range g {
+		if r != nil && r.IsOpaque {
+			return true
+		}
+	}
+	return false
+}
+
+// Locate returns the dma-buf that has a piece of the memory, and where it is in that. It is -1 unless
+// the piece is opaque.
+func (g Guard) Locate(piece []byte) (dmabuf int, offset uint64) {
+	for _, r := range g {
+		if r != nil && r.IsOpaque && r.Memory.Overlaps(piece) {
+			return r.Dmabuf, r.DmabufOffset + Address(piece) - Address(r.Memory[0])
+		}
+	}
+	return -1, 0
+}
+
+// Touch runs a copy to or from the memory, and reports false if the memory is gone, or opaque.
 func (g Guard) Touch(copyBytes func()) bool {
 	if len(g) == 0 {
 		copyBytes()
 		return true
 	}
-	return g.IsOpen() && fault.Guard(copyBytes)
+	return g.isTouchable() && fault.Guard(copyBytes)
 }
 
 // Fill is Touch for bytes that the program has asked for: a message, or the result of its own
@@ -32,7 +62,7 @@ func (g Guard) Fill(copyBytes func()) bool {
 		copyBytes()
 		return true
 	}
-	return g.IsOpen() && fault.GuardFill(copyBytes)
+	return g.isTouchable() && fault.GuardFill(copyBytes)
 }
 
 // Salvage copies from the memory even if its region is being closed. It reports false if the memory

@@ -18,6 +18,11 @@ type Region struct {
 	Key         uint64
 	// Access has a bit for each right that peers have.
 	Access uint8
+	// IsOpaque says that the processor must not touch Memory, which is one segment. Its bytes are those
+	// of the descriptor Dmabuf, from DmabufOffset on.
+	IsOpaque     bool
+	Dmabuf       int
+	DmabufOffset uint64
 
 	length uint64
 	closed atomic.Bool
@@ -43,6 +48,13 @@ func (r *Region) Covers(address, length uint64) bool {
 // AppendRange appends the pieces of a range that the region covers to list.
 func (r *Region) AppendRange(list Segments, address, length uint64) Segments {
 	return r.Memory.AppendRange(list, r.offset(address), length)
+}
+
+// Window widens a range that the region covers to whole windows of a size, as far as the region goes.
+func (r *Region) Window(address, length, size uint64) (start, windowLength uint64) {
+	offset := r.offset(address)
+	first, end := offset/size*size, min((offset+length+size-1)/size*size, r.length)
+	return address - (offset - first), end - first
 }
 
 // Slice returns the memory at an address, if it lies within one segment.

@@ -87,7 +87,8 @@ type Driver struct {
 	// armedPolls counts the polls since the doorbells were last armed for a sleep.
 	armedPolls int
 	// watchUntil is the count of one-sided frames at which they stop ringing the doorbell, or 0.
-	watchUntil uint64
+	watchUntil     uint64
+	isInBackground bool
 
 	spinner
 	sleeper sleeper

@@ -98,9 +98,14 @@ func (d *Driver) takeTurn() rest {
 	return untilTick
 }
 
+// IsInBackground reports whether the progress thread is making the current pass.
+func (d *Driver) IsInBackground() bool { return d.isInBackground }
+
 func (d *Driver) passInBackground() (moved bool) {
 	before := d.OneSidedFrames
+	d.isInBackground = true
 	moved = d.engine.Pass()
+	d.isInBackground = false
 	if d.OneSidedFrames != before {
 		d.watchUntil, d.Shared.WatchesCalls = d.OneSidedFrames+oneSidedTrust, 1
 	}

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"odl/fabric/internal/link/sim"
+	"odl/fabric/internal/wire"
 )
 
 // Auto is the value of Link that chooses for each peer.
@@ -29,12 +30,15 @@ type Settings struct {
 	LogLevel zapcore.Level
 
 	BufferLimit int
+	// Way is the last that bulk may take over a cable, unless NoGrants rules them all out.
+	Way      wire.Way
+	NoGrants bool
 }
 
 // Read parses the variables. With an error, the other settings still have their values.
 func Read(getenv func(string) string) (Settings, error) {
 	s := Settings{
-		Link: Auto, Timeout: 30 * time.Second, LogLevel: zapcore.WarnLevel,
+		Link: Auto, Timeout: 30 * time.Second, LogLevel: zapcore.WarnLevel, Way: wire.DirectReceive,
 		SimHost: strings.ToLower(strings.TrimSpace(getenv("ODL_SIM_HOST"))), StatsDir: getenv("ODL_STATS"),
 	}
 	s.Faults, _ = sim.ParseFaults("")
@@ -60,6 +64,7 @@ func Read(getenv func(string) string) (Settings, error) {
 	read("ODL_DEVICES", s.parseDevices)
 	read("ODL_TIMEOUT", s.parseTimeout)
 	read("ODL_BUFFER_LIMIT", s.parseBufferLimit)
+	read("ODL_ZERO_COPY", s.parseZeroCopy)
 	return s, errors.Join(failures...)
 }
 

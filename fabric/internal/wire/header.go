@@ -10,7 +10,7 @@ var le = binary.LittleEndian
 
 const (
 	// Version is the protocol's. Addresses and greetings carry it.
-	Version = 2
+	Version = 3
 	// LinkVersion starts every frame. It covers only the part that links understand, and the module
 	// drops a frame with any other.
 	LinkVersion = 1
@@ -51,8 +51,9 @@ const (
 	KindSeek         Kind = 21
 	KindFound        Kind = 22
 	KindWaiting      Kind = 23
+	KindLease        Kind = 24
 	// LastKind is the highest that an endpoint sends.
-	LastKind = KindWaiting
+	LastKind = KindLease
 	// KindPortGone comes from the module, and has only the link's part of the header.
 	KindPortGone Kind = 0x80
 
@@ -117,13 +118,19 @@ type Header struct {
 // Put writes the header, all but the stamp, which is the link's.
 func (h *Header) Put(frame []byte) {
 	b := frame[:HeaderSize]
-	le.PutUint32(b, LinkVersion|uint32(h.Kind)<<8|uint32(h.Length)<<16)
-	le.PutUint32(b[4:], uint32(h.To))
-	le.PutUint32(b[8:], uint32(h.From))
+	h.PutLink(b)
 	le.PutUint32(b[16:], h.Epoch)
 	le.PutUint32(b[20:], h.Seq)
 	le.PutUint32(b[24:], h.Ack)
 	le.PutUint32(b[28:], h.Sack)
+}
+
+// PutLink writes only the part that links understand.
+func (h *Header) PutLink(frame []byte) {
+	b := frame[:LinkSize]
+	le.PutUint32(b, LinkVersion|uint32(h.Kind)<<8|uint32(h.Length)<<16)
+	le.PutUint32(b[4:], uint32(h.To))
+	le.PutUint32(b[8:], uint32(h.From))
 }
 
 // Parse reads the header at the start of a slot, and returns the rest of the frame.
@@ -143,6 +150,8 @@ func (h *Header) Parse(slot []byte) (body []byte, ok bool) {
 		return nil, true
 	case h.Length < HeaderSize || int(h.Length) > min(len(slot), FrameSize):
 		return nil, false
+	case h.Kind == KindReport:
+		return slot[LinkSize:h.Length], true
 	}
 	return slot[HeaderSize:h.Length], true
 }

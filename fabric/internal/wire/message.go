@@ -59,7 +59,8 @@ type RTS struct {
 	Flags             Flags
 	Source            uint64
 	Length, Tag, Data uint64
-	// Address, if not 0, is where a process on the same host may read the payload.
+	// Address, if not 0, is where a process on the same host may read the payload. Over a cable
+	// it is the Handle of a grant.
 	Address uint64
 }
 
@@ -84,7 +85,7 @@ type CTS struct {
 	Status         uint8
 	Source, Sink   uint64
 	Offset, Length uint64
-	// Address, if not 0, is where a process on the same host may write the range.
+	// Address, if not 0, is where a process on the same host may write the range, or a Handle likewise.
 	Address uint64
 }
 

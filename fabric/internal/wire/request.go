@@ -4,6 +4,9 @@ package wire
 const (
 	RequestSize = 56
 	ReplySize   = 16
+	// OfferSize is that of the handle that follows a Request whose verb has the bit offered.
+	OfferSize = 8
+	offered   = 0x80
 )
 
 // Request begins a write, read or atomic operation, or a send on a queue pair.
@@ -17,6 +20,8 @@ type Request struct {
 	// Sink is where the result goes.
 	Sink                       uint64
 	Key, Address, Length, Data uint64
+	// Offer, unless 0, is the grant that has the payload, or that takes a read's result.
+	Offer Handle
 }
 
 // Put writes the body.
@@ -25,6 +30,10 @@ func (f *Request) Put(b []byte) {
 	le.PutUint16(b[4:], f.DestQP)
 	le.PutUint16(b[6:], f.SourceQP)
 	putWords(b[8:], uint64(f.Number)|uint64(f.Round)<<32, f.Sink, f.Key, f.Address, f.Length, f.Data)
+	if f.Offer != 0 {
+		b[1] |= offered
+		putWords(b[RequestSize:], uint64(f.Offer))
+	}
 }
 
 // Parse reads the body and returns the payload.
@@ -34,9 +43,16 @@ func (f *Request) Parse(b []byte) ([]byte, bool) {
 	}
 	*f = Request{
 		Flags(b[0]), b[1], b[2], b[3], le.Uint16(b[4:]), le.Uint16(b[6:]), le.Uint32(b[8:]), le.Uint32(b[12:]),
-		word(b, 2), word(b, 3), word(b, 4), word(b, 5), word(b, 6),
+		word(b, 2), word(b, 3), word(b, 4), word(b, 5), word(b, 6), 0,
 	}
-	return b[RequestSize:], true
+	if f.Verb&offered == 0 {
+		return b[RequestSize:], true
+	}
+	if len(b) != RequestSize+OfferSize {
+		return nil, false
+	}
+	f.Verb, f.Offer = f.Verb&^offered, Handle(word(b, 7))
+	return nil, f.Offer != 0
 }
 
 // Reply gives the outcome of request Number, and says that all before it succeeded.

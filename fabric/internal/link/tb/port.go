@@ -31,6 +31,10 @@ type Port struct {
 	isPerCable bool
 	table      routeTable
 	poller
+	// hasNoGrants says that the module predates them. The requests live here so that they allocate nothing.
+	hasNoGrants bool
+	grant       grantRequest
+	revoke      revokeRequest
 }
 
 // binding is the port on one rail. All peers across that rail share its rings.

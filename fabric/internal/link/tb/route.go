@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"odl/fabric/internal/link"
+	"odl/fabric/internal/wire"
 	"odl/internal/device"
 )
 
@@ -177,7 +178,7 @@ func (p *Port) describeCluster() error {
 }
 
 // Dial returns a route over every shortest path to the host, which follows the table.
-func (p *Port) Dial(host uint32, _ uint16, _ func()) (*link.Route, error) {
+func (p *Port) Dial(host uint32, port uint16, _ func()) (*link.Route, error) {
 	if err := p.Reach(host); err != nil {
 		return nil, err
 	}
@@ -185,6 +186,9 @@ func (p *Port) Dial(host uint32, _ uint16, _ func()) (*link.Route, error) {
 	f.follow()
 	if !p.isPerCable {
 		f.route.Update, f.route.CutOff = f.update, p.cutOff
+	}
+	if !p.isPerCable && !SameHost(p.host, host) {
+		f.route.Grants = grants{p, wire.NewPortAddr(uint16(host), port)}
 	}
 	return &f.route, nil
 }

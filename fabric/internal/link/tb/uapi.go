@@ -9,7 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"odl/fabric/internal/link"
 	"odl/fabric/internal/ring"
+	"odl/fabric/internal/wire"
 	"odl/internal/device"
 )
 
@@ -27,6 +29,8 @@ const (
 	ioctlPoll       = 1<<30 | unsafe.Sizeof(pollRequest{})<<16 | 'O'<<8 | 0x43
 	ioctlSetSleeper = 1<<30 | unsafe.Sizeof(int32(0))<<16 | 'O'<<8 | 0x44
 	ioctlBindHost   = 3<<30 | unsafe.Sizeof(bindHost{})<<16 | 'O'<<8 | 0x45
+	ioctlGrant      = 3<<30 | unsafe.Sizeof(grantRequest{})<<16 | 'O'<<8 | 0x4a
+	ioctlRevoke     = 3<<30 | unsafe.Sizeof(revokeRequest{})<<16 | 'O'<<8 | 0x4b
 )
 
 // Info is struct odl_tb5_info.
@@ -66,6 +70,24 @@ type control struct {
 type pollRequest struct {
 	flags, count uint32
 	fds          [pollMax]int32
+}
+
+// grantRequest is struct odl_tb5_grant.
+type grantRequest struct {
+	address            uint64
+	length             uint32
+	rights             link.Rights
+	dmabuf             int32
+	peerHost, peerPort uint16
+	handle             wire.Handle
+}
+
+// revokeRequest is struct odl_tb5_revoke.
+type revokeRequest struct {
+	handle       wire.Handle
+	flags        link.Ending
+	_            uint32
+	sent, landed [wire.Ways]uint64
 }
 
 // These are variables so that tests can stand in for the module.
