@@ -140,3 +140,5 @@ source "$REPO/ci/vm/jobs.sh"
 source "$REPO/ci/vm/routing.sh"
 # shellcheck source=ci/vm/odl0.sh
 source "$REPO/ci/vm/odl0.sh"
+# shellcheck source=ci/vm/copies.sh
+source "$REPO/ci/vm/copies.sh"

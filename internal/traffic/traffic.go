@@ -2,6 +2,7 @@
 package traffic
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -40,6 +41,9 @@ type Source struct {
 	Retransmits uint64 `json:"retransmits"`
 	Drops       uint64 `json:"drops"`
 	Rates       *Rates `json:"rates,omitempty"`
+	// These are nil but for a process on a cable.
+	TxWays *Ways `json:"tx_ways,omitempty"`
+	RxWays *Ways `json:"rx_ways,omitempty"`
 }
 
 func (s Source) name() string {
@@ -81,9 +85,11 @@ func Take(root fs.FS) (Sample, error) {
 		command, _ := fs.ReadFile(root, fmt.Sprintf("proc/%d/comm", p.PID)) // it may just have ended
 		for _, name := range slices.Sorted(maps.Keys(p.Links)) {
 			link := p.Links[name]
+			sent, received := waysOf(name, &link)
 			s.Sources = append(s.Sources, Source{
 				PID: p.PID, Command: device.Printable(string(command)), Link: name,
 				TxBytes: link.TxBytes, RxBytes: link.RxBytes, Retransmits: link.Retransmits, Drops: link.Refused,
+				TxWays: sent, RxWays: received,
 			})
 		}
 		for _, peer := range p.Peers {
@@ -160,5 +166,5 @@ func (s Sample) Print(to io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	return printPeers(to, s.Peers)
+	return errors.Join(printPeers(to, s.Peers), printWays(to, s.Sources))
 }

@@ -59,6 +59,16 @@ func TestPeersHaveANameAndAPath(t *testing.T) {
 	assert.Regexp(t, `job\[7\] +e +no path `, text.String())
 }
 
+func TestWaysAreShownForACable(t *testing.T) {
+	counters := fabric.LinkStats{TxBytes: 15 << 10, TxPlaced: 1 << 10, TxDirectSend: 2 << 10, TxDirectReceive: 4 << 10, RxBytes: 3, RxDirectSend: 2}
+	sample := Sample{Sources: []Source{{PID: 7, Command: "job"}, {PID: 8, Command: "local"}}}
+	sample.Sources[0].TxWays, sample.Sources[0].RxWays = waysOf("tb", &counters)
+	sample.Sources[1].TxWays, sample.Sources[1].RxWays = waysOf("shm", &counters)
+	var text strings.Builder
+	require.NoError(t, sample.Print(&text))
+	assert.Regexp(t, `job\[7\] +sent +8KiB +1KiB +2KiB +4KiB\njob\[7\] +received +1B +0B +2B +0B\n$`, text.String())
+}
+
 func TestListenAddress(t *testing.T) {
 	for text, want := range map[string]string{
 		"9477": "127.0.0.1:9477", " :9477": "127.0.0.1:9477", "0.0.0.0:1": "0.0.0.0:1", "[::1]:2": "[::1]:2",

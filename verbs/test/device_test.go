@@ -25,8 +25,8 @@ func TestSemantics(t *testing.T) {
 	names := strings.Fields(testrun.Run(t, verbscheck(pairtest.New(t, ""), "")))
 	require.NotEmpty(t, names)
 	for _, name := range names {
-		if name == "connects_by_address" {
-			continue // it has a test of its own
+		if name == "connects_by_address" || name == "stopped_target_is_served" {
+			continue // the first has a test of its own, and the second needs the module
 		}
 		for _, c := range []struct {
 			name, link string

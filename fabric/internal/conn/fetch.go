@@ -78,6 +78,7 @@ func (m Meter) Add(way wire.Way, sent, landed uint64) {
 	*[...]*uint64{&s.RxPlaced, &s.RxDirectSend, &s.RxDirectReceive}[way] += landed
 	s.TxBytes, m.host.TxBytes = s.TxBytes+sent, m.host.TxBytes+sent
 	s.RxBytes, s.RxPayload, m.host.RxBytes = s.RxBytes+landed, s.RxPayload+landed, m.host.RxBytes+landed
+	s.RxOpFrames += (landed + wire.FrameSize - 1) / wire.FrameSize
 	if sent+landed > 0 && !proof.Recorded.Load() {
 		proof.Record()
 	}

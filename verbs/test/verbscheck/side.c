@@ -208,6 +208,8 @@ pid_t open_across_processes(struct side *side)
 	close(ends[!!child]);
 	if (!child && getenv("VERBSCHECK_CHILD_HOST"))
 		setenv("ODL_SIM_HOST", getenv("VERBSCHECK_CHILD_HOST"), true);
+	if (!child && getenv("VERBSCHECK_CHILD_DEVICES"))
+		setenv("ODL_DEVICES", getenv("VERBSCHECK_CHILD_DEVICES"), true);
 	open_across(side, ends[!child]);
 	return child;
 }
