@@ -108,6 +108,9 @@ func (s *responder) offerLease(region *mr.Region, offer wire.Lease) {
 	grants.leases.all = append(grants.leases.all, &lease{offer, s, p, g})
 	grants.leases.bytes += offer.Length
 	p.sendLease(&offer)
+	if counter, ok := g.module.(link.Server); ok && offer.ForShort {
+		p.endpoint.driver.WatchServed(counter.Served())
+	}
 }
 
 func (p *Peer) sendLease(frame *wire.Lease) {

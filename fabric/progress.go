@@ -89,6 +89,7 @@ func (e *engine) Arm(wake ring.Wake) time.Duration { return e.port.Arm(wake) }
 func (e *engine) SetSleeper(eventfd int)           { e.port.SetSleeper(eventfd) }
 func (e *engine) HasOutput() bool                  { return len(e.busy) > 0 }
 func (e *engine) FramesSent() uint64               { return e.port.FramesSent() }
+func (e *engine) HasOperations() bool              { return e.operations.Len() > 0 }
 func (e *engine) ShareInboxes(s *shortcut.Endpoint) bool {
 	return len(e.budget.stalled) == 0 && e.port.ShareInboxes(s)
 }

@@ -199,7 +199,7 @@ func (e *Endpoint) endPost(flags Flags) {
 		e.port.UpdateClock()
 		e.transmit()
 	}
-	e.driver.EndCall(false)
+	e.driver.EndPost()
 }
 
 func (q *sendQueue) step(p *Peer) (result outcome, more bool) {

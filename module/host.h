@@ -113,11 +113,12 @@ void odl_host_changed(struct odl_host *host);
 void odl_host_set_id(struct odl_host *host, u32 id);
 int odl_host_set_routes(struct odl_host *host, const struct odl_tb5_table *given);
 
-/* hostport.c; all but the last under host->lock */
+/* hostport.c; all but the last two under host->lock */
 bool odl_host_number_taken(struct odl_host *host, u16 number);
 int odl_host_add_port(struct odl_host *host, struct odl_port *port);
 void odl_host_remove_port(struct odl_host *host, struct odl_port *port);
 void odl_host_tell_ports(struct odl_host *host);
+void odl_host_count_served(struct odl_host *host, u16 number);
 int odl_host_deliver(struct odl_host *host, const struct odl_tb5_frame *header,
 		     const void *payload);
 

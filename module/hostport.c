@@ -57,6 +57,18 @@ void odl_host_tell_ports(struct odl_host *host)
 	}
 }
 
+/* With bottom halves off. A peer has put bytes into a grant of the port. */
+void odl_host_count_served(struct odl_host *host, u16 number)
+{
+	struct odl_port *port;
+
+	spin_lock(&host->ports_lock);
+	port = xa_load(&host->ports, number);
+	if (port)
+		WRITE_ONCE(port->control->served, READ_ONCE(port->control->served) + 1);
+	spin_unlock(&host->ports_lock);
+}
+
 /* Like odl_port_deliver(), to any file of a host port. Returns -ENOENT if there is none. */
 int odl_host_deliver(struct odl_host *host, const struct odl_tb5_frame *header,
 		     const void *payload)

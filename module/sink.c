@@ -27,8 +27,11 @@ void odl_landing_close(struct odl_rail *rail, struct odl_landing *landing)
 
 	if (landing->state != ODL_LANDING_CLOSED && landing->grant->pin.ended)
 		landing->report.fetch.status = ODL_TB5_FETCH_REFUSED;
-	landing->state = ODL_LANDING_CLOSED;
 	report = landing->report;
+	if (landing->state != ODL_LANDING_CLOSED && !odl_fetch_left(&report.fetch) &&
+	    report.header.dst_host != report.header.src_host)
+		odl_host_count_served(rail->cable->host, landing->grant->port);
+	landing->state = ODL_LANDING_CLOSED;
 	odl_fetch_send(rail, &report);
 }
 

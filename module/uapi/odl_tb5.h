@@ -96,6 +96,8 @@ struct odl_tb5_ring {
  *	small messages would wait.
  * @generation: for a host port, the generation of the host's table. A change
  *	wakes poll() waiters, as one of @up does.
+ * @served: in a host port's oldest file, counts the fetches of peers that have
+ *	landed whole in the port's grants. It wakes nobody.
  */
 struct odl_tb5_control {
 	struct odl_tb5_ring tx;
@@ -103,6 +105,7 @@ struct odl_tb5_control {
 	__u32 up;
 	__u32 short_queue;
 	__u32 generation;
+	__u32 served;
 };
 
 #define ODL_TB5_STATE_UNPLUGGED		0

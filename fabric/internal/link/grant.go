@@ -1,6 +1,10 @@
 package link
 
-import "odl/fabric/internal/wire"
+import (
+	"sync/atomic"
+
+	"odl/fabric/internal/wire"
+)
 
 // Rights say whether a grant may be a source, a sink, or both.
 type Rights uint32
@@ -46,4 +50,10 @@ type Usage struct{ Sent, Landed [wire.Ways]uint64 }
 type Grants interface {
 	Grant(Range, Rights) (wire.Handle, error)
 	Revoke(wire.Handle, Ending) Usage
+}
+
+// Server is a Grants that counts the fetches of peers that have landed in the port's grants.
+type Server interface {
+	// Served returns the count, which is valid until the link closes.
+	Served() *atomic.Uint32
 }

@@ -48,6 +48,8 @@ type Engine interface {
 	// HasOutput reports whether frames wait for room in a ring.
 	HasOutput() bool
 	FramesSent() uint64
+	// HasOperations reports whether any that the program has posted is still going on.
+	HasOperations() bool
 	// ShareInboxes reports true if a pass would do nothing until one of the stamps changes.
 	ShareInboxes(*shortcut.Endpoint) bool
 	IsClosed() bool
@@ -92,6 +94,7 @@ type Driver struct {
 
 	spinner
 	sleeper sleeper
+	linger  lingerer
 }
 
 // Init prepares a driver that has no progress thread yet.
@@ -116,6 +119,12 @@ func (d *Driver) Poll() (completed, yield bool) {
 		moved = d.busyPoll(moved)
 	}
 	completed = d.completions != before
+	if d.watchUntil != 0 || d.linger.served != nil {
+		d.takeServed()
+		if completed && d.watchUntil != 0 {
+			d.lingerForWrite()
+		}
+	}
 	d.EndCall(!completed)
 	if !completed && !moved {
 		d.allowShortcut()
@@ -198,7 +207,7 @@ func (d *Driver) watchOneSided(isWaiting bool) {
 		d.watchUntil, d.Shared.WatchesCalls = 0, 0
 	}
 	want := ring.WakeUrgent
-	if isWaiting || d.watchUntil == 0 {
+	if isWaiting || d.watchUntil == 0 || d.linger.isPaying {
 		want = ring.WakeNever
 	}
 	if want != d.armed {

@@ -21,6 +21,8 @@ type mailbox struct {
 	wake             ring.Wake
 	waiting, taken   int
 	isClosed, isTrap bool
+	// writeIn, unless 0, counts down the passes until a one-sided write comes.
+	writeIn int
 }
 
 func newMailbox(t *testing.T) *mailbox {
@@ -46,6 +48,10 @@ func (m *mailbox) Pass() bool {
 		panic("a bug")
 	}
 	m.time.Read()
+	if m.writeIn == 1 {
+		m.OneSidedFrames++
+	}
+	m.writeIn = max(m.writeIn-1, 0)
 	moved := m.waiting > 0
 	for ; m.waiting > 0; m.waiting-- {
 		m.taken++
@@ -64,6 +70,7 @@ func (m *mailbox) Arm(wake ring.Wake) time.Duration {
 
 func (m *mailbox) SetSleeper(eventfd int)               { m.eventfd = eventfd }
 func (m *mailbox) HasOutput() bool                      { return false }
+func (m *mailbox) HasOperations() bool                  { return false }
 func (m *mailbox) FramesSent() uint64                   { return 0 }
 func (m *mailbox) ShareInboxes(*shortcut.Endpoint) bool { return false }
 func (m *mailbox) IsClosed() bool                       { return m.isClosed }
@@ -223,4 +230,36 @@ func TestLockExcludesAndStarvesNobody(t *testing.T) {
 	}
 	all.Wait()
 	require.True(t, lock.TryLock())
+}
+
+func TestPollLingersOnlyForAProgramThatSpinsOnMemory(t *testing.T) {
+	m := newMailbox(t)
+	m.Lock()
+	defer m.Unlock()
+	// A clock that counts its readings keeps the test from depending on speed.
+	m.time = clock.New(func() time.Duration { return m.time.Now + time.Microsecond })
+	// round posts, completes, and reports whether the answer that comes two passes later was waited for.
+	round := func(writeIn int) bool {
+		m.EndPost()
+		m.waiting, m.writeIn = 1, writeIn
+		before := m.OneSidedFrames
+		completed, _ := m.Poll()
+		require.True(t, completed)
+		return m.OneSidedFrames != before
+	}
+	m.disarm()
+	require.False(t, round(3))
+
+	m.writeIn = 1
+	m.passInBackground()
+	for range 4 * oneSidedTrust {
+		require.True(t, round(3))
+		require.Equal(t, ring.WakeNever, m.armed)
+	}
+
+	for m.linger.credit >= 0 {
+		require.False(t, round(0))
+		require.Equal(t, ring.WakeUrgent, m.armed)
+	}
+	require.False(t, round(3), "it has stopped paying")
 }

@@ -107,7 +107,7 @@ func (d *Driver) passInBackground() (moved bool) {
 	moved = d.engine.Pass()
 	d.isInBackground = false
 	if d.OneSidedFrames != before {
-		d.watchUntil, d.Shared.WatchesCalls = d.OneSidedFrames+oneSidedTrust, 1
+		d.noteUnattended()
 	}
 	return moved
 }

@@ -2,6 +2,7 @@ package tb
 
 import (
 	"errors"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -43,3 +44,5 @@ func (g grants) Revoke(handle wire.Handle, ending link.Ending) link.Usage {
 	_ = ioctl(p.rails[0].fd, ioctlRevoke, unsafe.Pointer(&p.revoke))
 	return link.Usage{Sent: p.revoke.sent, Landed: p.revoke.landed}
 }
+
+func (g grants) Served() *atomic.Uint32 { return &g.port.rails[0].control.served }

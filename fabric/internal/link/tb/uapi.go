@@ -62,8 +62,8 @@ type bindHost struct {
 
 // control is struct odl_tb5_control.
 type control struct {
-	tx, rx                     ring.Control
-	up, shortQueue, generation atomic.Uint32
+	tx, rx                             ring.Control
+	up, shortQueue, generation, served atomic.Uint32
 }
 
 // pollRequest is struct odl_tb5_poll.

@@ -20,7 +20,7 @@ func TestMirrorsMatchTheHeader(t *testing.T) {
 		"abi_version state host peer_host rails lane_gbps lanes reserved uuid peer_uuid peer_vendor peer_name")
 	c.Struct("odl_tb5_bind", reflect.TypeFor[bind](), "abi_version port rail tx_slots rx_slots tx_offset rx_offset map_size")
 	c.Struct("odl_tb5_bind_host", reflect.TypeFor[bindHost](), "bind sibling")
-	c.Struct("odl_tb5_control", reflect.TypeFor[control](), "tx rx up short_queue generation")
+	c.Struct("odl_tb5_control", reflect.TypeFor[control](), "tx rx up short_queue generation served")
 	c.Struct("odl_tb5_ring", reflect.TypeFor[ring.Control](), "consumed pad0 wake pad1")
 	c.Struct("odl_tb5_poll", reflect.TypeFor[pollRequest](), "flags count fds")
 	c.Struct("odl_tb5_grant", reflect.TypeFor[grantRequest](), "address length rights dmabuf peer_host peer_port handle")
