@@ -81,21 +81,27 @@ static void wait_afresh(struct odl_direct *direct)
 	direct->waiting_since = jiffies;
 }
 
-static void order_padding(struct odl_direct *direct, unsigned int markers)
+/* Makes the next order, which is for padding. */
+static struct odl_fetch_frame padding_order(struct odl_direct *direct, unsigned int markers)
 {
-	struct odl_fetch_frame frame = {
+	direct->waiting_since = jiffies;
+	return (struct odl_fetch_frame) {
 		.header = {
 			.version = ODL_TB5_FRAME_VERSION,
 			.kind = ODL_KIND_PAD,
-			.length = cpu_to_le16(sizeof(frame)),
+			.length = cpu_to_le16(ODL_FETCH_HEADER),
 			.dst_host = cpu_to_le16(direct->peer_lid),
 			.src_host = cpu_to_le16(odl_host_lid(direct->rail->cable->host)),
 		},
 		.fetch.length = cpu_to_le32(markers),
 		.fetch.link = cpu_to_le32(++direct->ordered),
 	};
+}
 
-	direct->waiting_since = jiffies;
+static void order_padding(struct odl_direct *direct, unsigned int markers)
+{
+	struct odl_fetch_frame frame = padding_order(direct, markers);
+
 	odl_transit_offer(direct->rail, &frame.header, &frame.fetch);
 }
 
@@ -276,17 +282,28 @@ unsigned int odl_direct_receive(struct odl_direct *direct)
 	return taken;
 }
 
-/* Asks what has become of the frames that are due. If they are only slow, none is lost by that. */
+/*
+ * Under tx_lock too. Asks what has become of the frames that are due. If they are
+ * only slow, none is lost by that.
+ */
 void odl_direct_chase(struct odl_direct *direct)
 {
 	unsigned long patience = direct->patience;
+	struct odl_rail *rail = direct->rail;
+	struct odl_fetch_frame frame;
 
 	if (!direct->posted.count || !time_after(jiffies, direct->waiting_since + patience))
 		return;
 	if (!direct->flushing)
 		odl_direct_begin_flush(direct);
 	direct->patience = min_t(unsigned long, 2 * patience, ODL_LAST_PATIENCE);
-	order_padding(direct, 1);
+	if (rail->up) {
+		order_padding(direct, 1);
+	} else if (odl_wire_has_room(rail->wire)) {
+		/* The rail comes up only after the first flush, and until then drops what is queued. */
+		frame = padding_order(direct, 1);
+		odl_wire_send(rail->wire, &frame.header, &frame.fetch);
+	}
 }
 
 /* With bottom halves off. The ring has stopped, and has been taken from its rail. */
