@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -98,6 +99,7 @@ var commands = map[string]command{
 	"restore":         silent("", func(r *rig, _ []string) error { r.network.Restore(); return nil }),
 	"set":             silent("[NAME=VALUE...]", (*rig).set),
 	"counters":        {"CONTROLLER|cableN [NAME]", (*rig).counters},
+	"watch":           silent("CONTROLLER [PAGE...]", (*rig).watch),
 	"guesses":         {"", (*rig).guesses},
 	"tell":            onGuest("GUEST WORD...", (*guest).tell),
 	"expect-reboot":   onGuest("GUEST", func(g *guest, _ []string) error { g.expectReboot(false); return nil }),
@@ -124,6 +126,19 @@ func (r *rig) set(assignments []string) error {
 		}
 	}
 	return nil
+}
+
+// watch takes physical page numbers, in decimal.
+func (r *rig) watch(arguments []string) error {
+	var pages []uint64
+	for _, word := range arguments[1:] {
+		page, err := strconv.ParseUint(word, 10, 64)
+		if err != nil {
+			return fmt.Errorf("%q is not a page's number", word)
+		}
+		pages = append(pages, page)
+	}
+	return r.network.Watch(arguments[0], pages)
 }
 
 // counters gives one counter's value, or a line "NAME VALUE" for each.

@@ -29,6 +29,8 @@ struct tbsim_knobs tbsim_knobs = {
 
 module_param_named(loss_ppm, tbsim_knobs.loss_ppm, uint, 0644);
 MODULE_PARM_DESC(loss_ppm, "frames lost, in a million");
+module_param_named(dup_ppm, tbsim_knobs.dup_ppm, uint, 0644);
+MODULE_PARM_DESC(dup_ppm, "frames that arrive twice in a row, in a million");
 module_param_named(crc_ppm, tbsim_knobs.crc_ppm, uint, 0644);
 MODULE_PARM_DESC(crc_ppm, "frames damaged and flagged, in a million");
 module_param_named(garble_ppm, tbsim_knobs.garble_ppm, uint, 0644);
@@ -204,6 +206,7 @@ static void add_cable_files(struct tbsim_cable *cable)
 	debugfs_create_u64("frames", 0444, dir, &cable->frames);
 	debugfs_create_u64("bytes", 0444, dir, &cable->bytes);
 	debugfs_create_u64("lost", 0444, dir, &cable->lost);
+	debugfs_create_u64("duplicated", 0444, dir, &cable->duplicated);
 	debugfs_create_u64("crc_errors", 0444, dir, &cable->crc_errors);
 	debugfs_create_u64("no_buffer", 0444, dir, &cable->no_buffer);
 	debugfs_create_u64("no_path", 0444, dir, &cable->no_path);

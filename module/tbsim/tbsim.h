@@ -35,6 +35,7 @@
 /**
  * struct tbsim_knobs - the module's parameters that may change while it runs
  * @loss_ppm: frames that vanish, in a million
+ * @dup_ppm: frames that arrive twice in a row
  * @crc_ppm: frames that arrive damaged and flagged
  * @garble_ppm: frames with a bit flipped near their start, and no flag
  * @garble_bytes: how near
@@ -59,6 +60,7 @@
  */
 struct tbsim_knobs {
 	unsigned int loss_ppm;
+	unsigned int dup_ppm;
 	unsigned int crc_ppm;
 	unsigned int garble_ppm;
 	unsigned int garble_bytes;
@@ -150,6 +152,7 @@ struct tbsim_end {
  * @frames: delivered, both ways together
  * @bytes: in those frames
  * @lost: dropped because of loss_ppm or dead_hopid
+ * @duplicated: delivered again because of dup_ppm
  * @crc_errors: damaged because of crc_ppm
  * @no_buffer: dropped because the receive ring was empty
  * @no_path: dropped because the peer had no path or ring for them
@@ -163,6 +166,7 @@ struct tbsim_cable {
 	u64 frames;
 	u64 bytes;
 	u64 lost;
+	u64 duplicated;
 	u64 crc_errors;
 	u64 no_buffer;
 	u64 no_path;

@@ -83,6 +83,15 @@ static void deliver(struct tbsim_cable *cable, struct tbsim_ring *tx, struct tbs
 	complete_descriptor(rx, flags);
 }
 
+/* The second copy of a frame needs a buffer too. */
+static void deliver_again(struct tbsim_cable *cable, struct tbsim_ring *tx, struct tbsim_ring *rx)
+{
+	if (!next_descriptor(rx))
+		return;
+	cable->duplicated++;
+	deliver(cable, tx, rx);
+}
+
 /* The ring at the other end of @r's path, if both hosts have enabled theirs. */
 static struct tbsim_ring *far_ring(struct tbsim_ring *r)
 {
@@ -124,14 +133,18 @@ void tbsim_transmit(struct tbsim_ring *tx)
 			cable->stalls++;
 			return;
 		}
-		if (!rx)
+		if (!rx) {
 			cable->no_path++;
-		else if (!room)
+		} else if (!room) {
 			cable->no_buffer++;
-		else if (tx->hopid == tbsim_knobs.dead_hopid || tbsim_chance(tbsim_knobs.loss_ppm))
+		} else if (tx->hopid == tbsim_knobs.dead_hopid ||
+			   tbsim_chance(tbsim_knobs.loss_ppm)) {
 			cable->lost++;
-		else
+		} else {
 			deliver(cable, tx, rx);
+			if (tbsim_chance(tbsim_knobs.dup_ppm))
+				deliver_again(cable, tx, rx);
+		}
 		tx->queued -= length_of(next_descriptor(tx));
 		complete_descriptor(tx, 0);
 	}

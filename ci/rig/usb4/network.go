@@ -55,6 +55,8 @@ type Controller struct {
 	random   *rand.Rand
 	counters controllerCounters
 	ports    [portCount]port
+	// watched holds the pages that were given to [Network.Watch].
+	watched map[uint64]bool
 	// machine is nil while the power is off.
 	machine Machine
 	hardware
@@ -99,7 +101,7 @@ func (n *Network) Restore() {
 	defer n.mu.Unlock()
 	n.removeCables()
 	for _, c := range n.controllers {
-		c.settings, c.counters = defaultSettings, controllerCounters{}
+		c.settings, c.counters, c.watched = defaultSettings, controllerCounters{}, nil
 		c.seedFaults()
 		c.resetRouter()
 	}

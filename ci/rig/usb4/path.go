@@ -78,6 +78,7 @@ func (c *Controller) transmit(r *ring) bool {
 	r.wireFreeAt = leavesAt
 	c.counters.txFrames++
 	c.counters.dmaReadBytes += uint64(len(f.data))
+	c.counters.watchedReadBytes += c.watchedBytes(d.address, len(f.data))
 	c.complete(r, d, 0)
 	return true
 }
@@ -134,14 +135,26 @@ func (p *port) carry(f frame, hopID uint32, e2e bool) bool {
 		counters.lost++
 	case !empty && !receiver.accepts(r, f):
 		sender.misused("a frame has SOF %d and EOF %d, which the peer's ring %d does not take", f.sof, f.eof, number)
-	case !receiver.receive(r, p.damage(f)):
+	case !p.deliver(r, f):
 		counters.noBuffer++
-	default:
-		counters.frames++
-		counters.bytes += uint64(len(f.data))
-		receiver.counters.rxFrames++
-		receiver.counters.dmaWriteBytes += uint64(len(f.data))
+	case sender.strikes(sender.settings.duplicates) && p.deliver(r, f):
+		counters.duplicated++
 	}
+	return true
+}
+
+// deliver puts a frame into the peer's ring, and reports whether that had a buffer.
+func (p *port) deliver(r *ring, f frame) bool {
+	receiver := p.peer().controller
+	d, ok := receiver.peek(r)
+	if !ok || !receiver.receive(r, p.damage(f)) {
+		return false
+	}
+	p.cable.counters.frames++
+	p.cable.counters.bytes += uint64(len(f.data))
+	receiver.counters.rxFrames++
+	receiver.counters.dmaWriteBytes += uint64(len(f.data))
+	receiver.counters.watchedWriteBytes += receiver.watchedBytes(d.address, len(f.data))
 	return true
 }
 

@@ -156,6 +156,34 @@ func TestLossHasItsRateAndRepeatsWithItsSeed(t *testing.T) {
 	assert.Len(t, arrivals("dead_hopid=9"), 200)
 }
 
+func TestDuplicateNeedsABufferOfItsOwn(t *testing.T) {
+	b := newBench(t, "dup_ppm=1000000")
+	for i := range testRingSize / 2 {
+		b.a.send([]byte{byte(i)})
+	}
+	var numbers []byte
+	for _, f := range b.b.take(dataRx) {
+		numbers = append(numbers, f.data...)
+	}
+	assert.Equal(t, []byte{0, 0, 1, 1, 2, 2, 3}, numbers)
+	assert.EqualValues(t, 3, b.cableCounter("duplicated"))
+}
+
+func TestOnlyWatchedPagesAreCountedApart(t *testing.T) {
+	b := newBench(t)
+	_, _, from := b.a.slot(dataTx, 1)
+	_, _, to := b.b.slot(dataRx, 2)
+	require.NoError(t, b.Watch("a", []uint64{uint64(from) / pageSize}))
+	require.NoError(t, b.Watch("b", []uint64{uint64(to) / pageSize}))
+	for size := range 4 {
+		b.a.send(hello[:1+size])
+	}
+	assert.EqualValues(t, 2, b.a.counter("watched_read_bytes"))
+	assert.EqualValues(t, 3, b.b.counter("watched_write_bytes"))
+	assert.Zero(t, b.a.counter("watched_write_bytes")+b.b.counter("watched_read_bytes"))
+	assert.EqualValues(t, 5, b.a.controller.watchedBytes(uint64(from)-10, 15), "a frame may cross into a page")
+}
+
 // pass lets a bubble's time go by, and its timers run.
 func pass(duration time.Duration) {
 	time.Sleep(duration)

@@ -19,6 +19,7 @@ type Settings struct {
 
 	// Faults. Rates are in parts per million.
 	loss, badCRC, garble int
+	duplicates           int
 	lostInterrupts       int
 	controlLoss          int
 	controlDelayMs       int
@@ -79,6 +80,7 @@ func (s *Settings) parsers() map[string]func(string) error {
 		"ring_pairs":        number(&s.ringPairs, maxRings-1),
 		"seed":              number(&s.seed, 1<<31-1),
 		"loss_ppm":          number(&s.loss, million),
+		"dup_ppm":           number(&s.duplicates, million),
 		"crc_ppm":           number(&s.badCRC, million),
 		"garble_ppm":        number(&s.garble, million),
 		"lost_irq_ppm":      number(&s.lostInterrupts, million),
