@@ -15,7 +15,7 @@ static int middle_device(int end)
 			return device;
 }
 
-static void join_ends(int a, int c)
+void join_ends(int a, int c)
 {
 	host_set_route(a, device_info(c).host, host_table(a).cables);
 	host_set_route(c, device_info(a).host, host_table(c).cables);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "portcheck.h"
+#include "grants.h"
 
 static const struct {
 	const char *name;
@@ -34,6 +34,9 @@ static const struct {
 	{ "host-port", check_host_port },
 	{ "transit", check_transit },
 	{ "share", check_share },
+	{ "grants", check_grants },
+	{ "grants-far", check_grants_far },
+	{ "grants-faulty", check_grants_faulty },
 	{}
 };
 

@@ -24,17 +24,27 @@ double now(void)
 	return t.tv_sec + t.tv_nsec / 1e9;
 }
 
-uint64_t counter(int device, const char *name)
+static uint64_t sysfs_number(int device, const char *directory, const char *name)
 {
 	char path[128];
 	uint64_t value;
 	FILE *file;
 
-	snprintf(path, sizeof(path), "/sys/class/odl_tb5/odl_tb5_%d/statistics/%s", device, name);
+	snprintf(path, sizeof(path), "/sys/class/odl_tb5/odl_tb5_%d/%s/%s", device, directory, name);
 	file = fopen(path, "r");
 	expect(file && fscanf(file, "%" SCNu64, &value) == 1);
 	fclose(file);
 	return value;
+}
+
+uint64_t counter(int device, const char *name)
+{
+	return sysfs_number(device, "statistics", name);
+}
+
+bool has_direct_ring(int device)
+{
+	return sysfs_number(device, ".", "direct_ring");
 }
 
 int device_open(int device)

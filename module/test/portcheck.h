@@ -34,6 +34,7 @@ struct port {
 _Noreturn void fail(const char *file, int line, const char *condition);
 double now(void);
 uint64_t counter(int device, const char *name);
+bool has_direct_ring(int device);
 int device_open(int device);
 struct odl_tb5_info device_info(int device);
 struct port port_open(int device, int rail, int number, int slots);
@@ -54,6 +55,9 @@ void port_consume(struct port *port);
 
 /* events.c */
 void expect_notice(struct port *port, const struct port *closed);
+
+/* forward.c */
+void join_ends(int a, int c);
 
 /* host.c */
 struct odl_tb5_table host_table(int device);
