@@ -54,7 +54,7 @@ examine_controllers() {
 # Prints what is wrong with the kernel, if anything.
 examine() {
 	local taint
-	unload odl_tb5 thunderbolt_net tbsim
+	unload odl_tb5 thunderbolt_net tbsim odl_fakegpu
 	[[ -z ${GUEST:-} ]] || examine_controllers
 	unload thunderbolt
 	# Some memory is freed only after a grace period.

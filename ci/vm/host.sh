@@ -96,7 +96,7 @@ describe_machine() {
 	[[ ${ODL_VM_CHECKS:-1} == 1 ]] || return 0
 
 	# The bounce buffer makes a missing dma_sync call corrupt data. Allocation sites are kept for the leak check.
-	options+=" swiotlb=65536,force"
+	grep -qx '# no bounce buffer' "$share"/*.sh || options+=" swiotlb=65536,force"
 	if [[ $1 == kasan ]]; then
 		options+=" kasan_multi_shot"
 	else

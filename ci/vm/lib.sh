@@ -44,6 +44,9 @@ load_stock() {
 	done < <(modprobe -d "$KERNEL_DIR" --show-depends "$1")
 }
 
+# start_fakegpu loads the stand-in for a GPU, in this guest. module/test/fakegpu.h is its interface.
+start_fakegpu() { insmod "$REPO/build/vm/$KERNEL/module/test/fakegpu/odl_fakegpu.ko"; }
+
 # links_up COUNT is true when exactly that many devices are up. A cable has two.
 links_up() {
 	local file state count=0

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds odl_tb5.ko and tbsim.ko for a test kernel, in VM_BUILD or build/vm/KERNEL. Further arguments go to Kbuild.
+# Builds odl_tb5.ko, tbsim.ko and odl_fakegpu.ko for a test kernel, in VM_BUILD or build/vm/KERNEL.
+# Further arguments go to Kbuild.
 # Each is built alone, so odl_tb5.ko is linked against the real thunderbolt.ko, as it is when it ships.
 set -euo pipefail
 
@@ -19,7 +20,7 @@ find module -type f \( -name '*.[ch]' -o -name '*.sh' -o -name Kbuild -o -name M
 	done
 
 unset MAKEFLAGS CFLAGS
-for dir in module module/tbsim; do
+for dir in module module/tbsim module/test/fakegpu; do
 	[[ -f $dir/Kbuild || -f $dir/Makefile ]] || continue
 	make -s -j"$(nproc)" -C "$kernel/build" M="$out/$dir" CONFIG_DEBUG_INFO_BTF_MODULES= \
 		KCFLAGS=-Werror "${@:2}" modules >&2

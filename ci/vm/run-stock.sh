@@ -11,6 +11,9 @@ source "$(dirname "$0")/host.sh"
 
 guests_of() { sed -n 's/^# guests: *//p' "$1"; }
 
+# layout_of SCENARIO prints what scenarios must agree in to share a boot: the guests, and then a colon and the rest.
+layout_of() { echo "$(guests_of "$1"):$(grep -x '# no bounce buffer' "$1")"; }
+
 # boot GUESTS SCENARIO...
 boot() {
 	local guests i kernel arguments=() title=()
@@ -65,12 +68,12 @@ log=$repo/build/vm/stock-console.log
 wait_for_slot
 
 failed=0
-mapfile -t layouts < <(for scenario in "${scenarios[@]}"; do guests_of "$scenario"; done | sort -u)
+mapfile -t layouts < <(for scenario in "${scenarios[@]}"; do layout_of "$scenario"; done | sort -u)
 for layout in "${layouts[@]}"; do
 	group=()
 	for scenario in "${scenarios[@]}"; do
-		[[ $(guests_of "$scenario") != "$layout" ]] || group+=("$scenario")
+		[[ $(layout_of "$scenario") != "$layout" ]] || group+=("$scenario")
 	done
-	boot "$layout" "${group[@]}" || failed=1
+	boot "${layout%%:*}" "${group[@]}" || failed=1
 done
 exit $failed
