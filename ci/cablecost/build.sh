@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# build.sh FILE builds cablecost with an overlay, in which each routine that copies adds its length to cablecost's
+# build.sh FILE builds cablecost's end with an overlay, in which each routine that copies adds its length to the end's
 # counter. Go's copy and append end in runtime.memmove, so no place that copies a payload can be forgotten.
 set -euo pipefail
 program=${1:?usage: build.sh FILE}
@@ -22,4 +22,4 @@ lines=fabric/internal/ring/copy_amd64.s
 count_in "$memmove" '^TEXT runtime·memmove<ABIInternal>' memmove.s
 count_in $lines 'MOVQ size+16(FP), CX' lines.s
 printf '{"Replace": {"%s": "%s", "%s": "%s"}}\n' "$memmove" "$work/memmove.s" $lines "$work/lines.s" >"$work/overlay.json"
-GOROOT=$work/go GOTOOLCHAIN=local "$work/go/bin/go" build -trimpath -overlay "$work/overlay.json" -o "$program" ./ci/cablecost
+GOROOT=$work/go GOTOOLCHAIN=local "$work/go/bin/go" build -trimpath -overlay "$work/overlay.json" -o "$program" ./ci/cablecost/end

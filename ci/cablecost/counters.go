@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"odl/ci/cablecost/job"
 	"odl/internal/device"
 )
 
@@ -21,10 +22,12 @@ type costs struct {
 	copiedBytes                               uint64
 	registerWrites, registerReads, interrupts uint64
 	workerRuns, wakeUps, systemCalls          uint64
+	// These count what the controllers read from the source's own pages, and wrote to the destination's.
+	directReads, directWrites uint64
 }
 
 // count runs a workload between two readings of every counter. The dearer readings are outermost.
-func count(t *tracer, p *pair, w workload) (c costs, err error) {
+func count(t *tracer, p *pair, w job.Workload) (c costs, err error) {
 	before, beforeErr := readSlowCounters()
 	wakeUps, calls := t.wakeUps.read(), t.systemCalls.read()
 	r, err := p.run(w)
@@ -37,14 +40,26 @@ func count(t *tracer, p *pair, w workload) (c costs, err error) {
 	gain := func(name string) uint64 { return after[name] - before[name] }
 	c.registerWrites, c.registerReads = gain("rig/register_writes"), gain("rig/register_reads")
 	c.interrupts, c.workerRuns = gain("rig/interrupts"), gain("worker_runs")
+	c.directReads, c.directWrites = gain("rig/watched_read_bytes"), gain("rig/watched_write_bytes")
 	c.copiedBytes = r.CopiedBytes + gain("tx_copied_bytes") + gain("rx_copied_bytes")
-	switch usesODL := p.transport != tcp; {
-	case usesODL && gain("rx_bytes") < w.deliveredBytes():
+	switch usesODL := p.transport != job.TCP; {
+	case usesODL && gain("rx_bytes") < w.DeliveredBytes():
 		err = errors.New("the bytes did not cross the module")
-	case usesODL && w.Name == stream && r.CopiedBytes == 0:
+	case usesODL && w.Name == job.RoundTrip && r.CopiedBytes == 0:
 		err = errors.New("this program was built without build.sh, and counts no copy")
 	}
 	return c, err
+}
+
+// watchPages has the emulator count its DMA in the ends' long buffers. The first end is host b's.
+func watchPages(p *pair) error {
+	for i, host := range []string{"b", "a"} {
+		pages := strings.Trim(fmt.Sprint(p.ends[i].pages), "[]")
+		if text, err := exec.Command("bash", "-c", `source ci/vm/rig.sh && rig watch "$0" "$1"`, host, pages).CombinedOutput(); err != nil {
+			return fmt.Errorf("watching host %s's pages: %s: %w", host, text, err)
+		}
+	}
+	return nil
 }
 
 // readSlowCounters sums the module's counters over both devices, and the emulator's, as rig/NAME, over both controllers.

@@ -8,27 +8,41 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"odl/ci/cablecost/job"
 )
 
-// pair is two processes of this program, one on each host. Each reads workloads and writes results.
-type pair struct {
+// setup says how to start a pair.
+type setup struct {
 	transport string
-	ends      []*child
+	// zeroCopy is ODL_ZERO_COPY.
+	zeroCopy  string
+	isRelease bool
+}
+
+// pair is two ends, one on each host.
+type pair struct {
+	setup
+	ends []*child
 }
 
 type child struct {
 	*exec.Cmd
 	workloads io.WriteCloser
 	results   *json.Decoder
+	pages     []uint64
 }
 
-func startPair(transport string, devices []string) (*pair, error) {
-	p := &pair{transport: transport}
+func startPair(s setup, devices []string) (*pair, error) {
+	p, program := &pair{setup: s}, os.Args[0]+"-end"
+	if s.isRelease {
+		program = filepath.Join(os.Getenv("CABLECOST_RELEASE"), "build/test/cablecost-end")
+	}
 	addressFile := filepath.Join(os.TempDir(), "cablecost-address")
 	// Host b listens, and says so before a starts.
 	for _, end := range []struct{ host, device string }{{"b", devices[1]}, {"a", devices[0]}} {
-		c := &child{Cmd: exec.Command("nsenter", "--net=/run/netns/"+end.host, os.Args[0], "end", end.host, transport, addressFile)}
-		c.Env, c.Stderr = append(os.Environ(), "ODL_LINK=tb", "ODL_DEVICES="+end.device), os.Stderr
+		c := &child{Cmd: exec.Command("nsenter", "--net=/run/netns/"+end.host, program, end.host, s.transport, addressFile)}
+		c.Env, c.Stderr = append(os.Environ(), "ODL_LINK=tb", "ODL_DEVICES="+end.device, "ODL_ZERO_COPY="+s.zeroCopy), os.Stderr
 		workloads, inErr := c.StdinPipe()
 		results, outErr := c.StdoutPipe()
 		err := errors.Join(inErr, outErr)
@@ -38,25 +52,27 @@ func startPair(transport string, devices []string) (*pair, error) {
 		if err == nil {
 			c.workloads, c.results = workloads, json.NewDecoder(results)
 			p.ends = append(p.ends, c)
-			err = c.results.Decode(new(result))
+			var first job.Result
+			err = c.results.Decode(&first)
+			c.pages = first.Pages
 		}
 		if err != nil {
 			p.kill()
-			return nil, fmt.Errorf("starting %s on host %s: %w", transport, end.host, err)
+			return nil, fmt.Errorf("starting %s on host %s: %w", s.transport, end.host, err)
 		}
 	}
 	return p, nil
 }
 
 // run returns the time at host b, which receives the stream, and the copies at both.
-func (p *pair) run(w workload) (total result, err error) {
+func (p *pair) run(w job.Workload) (total job.Result, err error) {
 	for _, c := range p.ends {
 		if err := json.NewEncoder(c.workloads).Encode(w); err != nil {
 			return total, err
 		}
 	}
 	for i, c := range p.ends {
-		var r result
+		var r job.Result
 		if err := c.results.Decode(&r); err != nil {
 			return total, fmt.Errorf("an end has failed: %w", err)
 		}

@@ -42,6 +42,8 @@ struct fakegpu_copy {
 #define FAKEGPU_SIGNAL		_IO('G', 0x75)
 /* Returns how many importers have the buffer mapped for DMA. */
 #define FAKEGPU_MAPPINGS	_IO('G', 0x76)
+/* Like FAKEGPU_READ from offset 0, but stores a __u64 for each page: its physical number. */
+#define FAKEGPU_PAGES		_IOW('G', 0x77, struct fakegpu_copy)
 
 #ifndef __KERNEL__
 

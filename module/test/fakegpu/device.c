@@ -69,7 +69,21 @@ static int copy(struct dma_buf *dmabuf, const struct fakegpu_copy *request, bool
 	return 0;
 }
 
-static int ioctl_copy(const void __user *arg, bool writes)
+static int list_pages(struct dma_buf *dmabuf, const struct fakegpu_copy *request)
+{
+	const struct fakegpu_buffer *buffer = dmabuf->priv;
+	u64 __user *to = u64_to_user_ptr(request->memory);
+	size_t i;
+
+	if (request->offset || request->size > dmabuf->size)
+		return -EINVAL;
+	for (i = 0; i < PFN_UP(request->size); i++)
+		if (put_user((u64)page_to_pfn(buffer->pages[i]), to + i))
+			return -EFAULT;
+	return 0;
+}
+
+static int ioctl_copy(const void __user *arg, unsigned int command)
 {
 	struct fakegpu_copy request;
 	struct dma_buf *dmabuf;
@@ -80,7 +94,10 @@ static int ioctl_copy(const void __user *arg, bool writes)
 	dmabuf = get_buffer(request.dmabuf);
 	if (IS_ERR(dmabuf))
 		return PTR_ERR(dmabuf);
-	err = copy(dmabuf, &request, writes);
+	if (command == FAKEGPU_PAGES)
+		err = list_pages(dmabuf, &request);
+	else
+		err = copy(dmabuf, &request, command == FAKEGPU_WRITE);
 	dma_buf_put(dmabuf);
 	return err;
 }
@@ -132,7 +149,8 @@ static long fakegpu_ioctl(struct file *file, unsigned int command, unsigned long
 		return ioctl_alloc((const void __user *)arg);
 	case FAKEGPU_WRITE:
 	case FAKEGPU_READ:
-		return ioctl_copy((const void __user *)arg, command == FAKEGPU_WRITE);
+	case FAKEGPU_PAGES:
+		return ioctl_copy((const void __user *)arg, command);
 	case FAKEGPU_BEGIN_WRITING:
 	case FAKEGPU_BEGIN_READING:
 	case FAKEGPU_SIGNAL:

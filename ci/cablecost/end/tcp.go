@@ -5,11 +5,8 @@ import (
 	"net"
 )
 
-const (
-	tcp = "TCP"
-	// hostB is the address that start_ip gives it, in its own network namespace.
-	hostB = "192.0.2.2:5001"
-)
+// hostB is the address that start_ip gives it, in its own network namespace.
+const hostB = "192.0.2.2:5001"
 
 type tcpChannel struct {
 	net.Conn
