@@ -96,7 +96,7 @@ func (p *Plan) planModule(takeRings bool) {
 	h := p.host
 	unloadNet := takeRings && h.isLoaded(netModule)
 	// A module takes its rings when a cable logs in. One with no hosts is of a release that does not forward.
-	reload := h.isLoaded(module) && (unloadNet || takeRings && h.sparesARing() || !h.exists("/sys/class/odl_host"))
+	reload := h.isLoaded(module) && (unloadNet || takeRings && h.sparesARing() || !h.exists("/sys/class/misc/odl_host0"))
 	if reload && h.runsAJob() {
 		p.note("A job is using the module, so the modules stay as they are. Run setup again when it has ended, or reboot.")
 		return

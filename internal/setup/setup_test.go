@@ -92,7 +92,7 @@ func (m *machine) run(command ...string) (string, error) {
 func (m *machine) loadModule() {
 	spare := map[bool]string{true: "N\n", false: "Y\n"}[strings.Contains(m.text(ringsPath), "options odl_tb5 spare_ring=0\n")]
 	m.write("/sys/module/odl_tb5/parameters/spare_ring", spare)
-	require.NoError(m.t, os.MkdirAll(m.path("/sys/class/odl_host"), 0o755))
+	require.NoError(m.t, os.MkdirAll(m.path("/sys/class/misc/odl_host0"), 0o755))
 }
 
 // state is everything that setup might change.
