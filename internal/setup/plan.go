@@ -135,7 +135,8 @@ func (h Host) withoutDaemon(commands ...[]string) func() error {
 	}
 }
 
-var unload, load = []string{"modprobe", "--remove", module}, []string{"modprobe", module}
+// modprobe --remove would also unload the thunderbolt driver, which docks and displays need.
+var unload, load = []string{"rmmod", module}, []string{"modprobe", module}
 
 func (h Host) path(name string) string { return filepath.Join(h.Root, name) }
 
@@ -156,7 +157,7 @@ func (h Host) runsSystemd() bool         { return h.exists("/run/systemd/system"
 
 // runsAJob reports whether a process has a port open.
 func (h Host) runsAJob() bool {
-	devices, _ := device.List(os.DirFS(h.Root)) // if it is another release's module, modprobe will say that it is in use
+	devices, _ := device.List(os.DirFS(h.Root)) // if it is another release's module, rmmod will say that it is in use
 	return slices.ContainsFunc(devices, func(d device.Device) bool { return d.Ports > 0 })
 }
 

@@ -102,7 +102,7 @@ func (p *Plan) planModule(takeRings bool) {
 		return
 	}
 	if unloadNet {
-		p.add("unload thunderbolt-net, which ends every connection over its interfaces", h.command("modprobe", "--remove", netModule),
+		p.add("unload thunderbolt-net, which ends every connection over its interfaces", h.command("rmmod", netModule),
 			func(j *journal) { j.UnloadedNet = true })
 	}
 	if reload {

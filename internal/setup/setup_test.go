@@ -81,8 +81,8 @@ func (m *machine) run(command ...string) (string, error) {
 		m.loadModule()
 	case line == "modprobe thunderbolt_net":
 		m.write("/sys/module/thunderbolt_net/refcnt", "0")
-	case line == "modprobe --remove thunderbolt_net", line == "modprobe --remove odl_tb5" && !m.active:
-		return "", os.RemoveAll(m.path("/sys/module/" + command[2]))
+	case line == "rmmod thunderbolt_net", line == "rmmod odl_tb5" && !m.active:
+		return "", os.RemoveAll(m.path("/sys/module/" + command[1]))
 	default:
 		require.FailNow(m.t, "a real host would refuse", line)
 	}
