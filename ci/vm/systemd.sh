@@ -10,6 +10,8 @@ start_systemd() {
 	for target in sysinit basic multi-user shutdown; do
 		printf '%s\n' '[Unit]' AllowIsolate=yes DefaultDependencies=no >/usr/lib/systemd/system/$target.target
 	done
+	# systemd names the guest after this file.
+	echo "$HOSTNAME" >/etc/hostname
 	mkdir /etc/systemd/system/odl.service.d
 	printf '%s\n' '[Service]' StandardOutput=append:/run/odld.log >/etc/systemd/system/odl.service.d/log.conf
 	rm -rf /run/systemd /run/odld.log

@@ -5,7 +5,8 @@
 # guests: a+a2 b+b2 c+c2 d+d2
 # timeout: 2400
 lay_cables cables=a2-c,c2-b,b2-d,d2-a style=amd
-trap 'everywhere tail -n 20 /run/odld.log /run/systemd.log || true' EXIT
+describe() { odl topology || true; tail -n 20 /run/odld.log /run/systemd.log; }
+trap 'tail -n 40 "$SCRATCH"/{hosts.?,findings} || true; everywhere describe || true' EXIT
 everywhere install_with_systemd
 PATH=${PATH#"$REPO/build/bin:"}
 [[ $(command -v odl) == /usr/bin/odl ]] || fail "odl is not the installed one"
@@ -17,7 +18,8 @@ configuration() { find /etc/mod* /etc/systemd/system /var/lib/odl ! -name 'host*
 configuration >"$SCRATCH/before"
 everywhere with_systemd env SUDO_USER=nobody odl setup
 [[ $(groups nobody) == *rdma* ]] || fail "the user is not in the group"
-with_systemd odl setup | grep 'nothing to change'
+again=$(with_systemd odl setup)
+[[ $again == *'nothing to change'* ]] || fail "a second setup should change nothing: $again"
 
 # is_ring is true when this guest has every host's address, in the order of the cables.
 is_ring() { odl hosts >"$SCRATCH/hosts.$HOSTNAME" 2>/dev/null && [[ $(cut -d' ' -f3 "$SCRATCH/hosts.$HOSTNAME" | xargs) == 'a c b d' ]]; }
@@ -53,7 +55,8 @@ job() {
 	((checked > 0)) || fail "the job checked nothing"
 	at_least $((received + checked / 16)) on b total rx_bytes
 	at_least $((forwarded + 65536)) echo $(($(on c total forwarded_bytes) + $(on d total forwarded_bytes)))
-	grep -qE '"name": *"b",[^}]*"hops": *[23]' < <(cat "$ODL_STATS"/*.json | tr -d '\n') || fail "no rank reached b through another host"
+	grep -qE '"name": *"b",[^}]*"hops": *[23]' < <(cat "$ODL_STATS"/*.json | tr -d '\n') ||
+		fail "no rank reached b through another host: $(cat "$ODL_STATS"/*.json)"
 	echo "$1 done after $SECONDS s"
 }
 
@@ -79,17 +82,18 @@ boot() {
 	/lib/systemd/systemd-modules-load
 	with_systemd systemctl start odl
 }
-id_here() { echo "$(</sys/class/odl_host/odl_host0/id)"; }
-has_id() { [[ $(id_here) == "$1" ]]; }
+id_here() { sort -u "$CLASS"/*/host; }
+has_id() { [[ $(id_here 2>/dev/null) == "$1" ]]; }
 has_cured() { [[ $(cat /run/odld.log && on b cat /run/odld.log) == *"has this host's LID"* ]]; }
+# The host that takes a new id gets a new address a moment later, so the hostfile is written anew for each try.
+has_settled() { is_ring && [[ -z $(cut -d' ' -f1 "$hostfile" | sort | uniq -d) ]] && is_healthy; }
 
 # b gets a's stored id, as it would with a copy of a's disk.
 cp /var/lib/odl/host0.json "$SCRATCH/cloned"
 on b cp "$SCRATCH/cloned" /var/lib/odl/host0.json
 on b boot
 eventually has_cured
-eventually is_ring
-eventually is_healthy
+eventually has_settled
 eventually reaches b
 for host in a b; do
 	id=$(on $host id_here)
@@ -102,5 +106,6 @@ echo "cured after $SECONDS s"
 with_systemd odl setup --undo
 configuration | diff "$SCRATCH/before" -
 [[ ! -d /sys/module/odl_tb5 ]] || fail "the module is still loaded"
+[[ -d /sys/module/thunderbolt ]] || fail "the stock driver was unloaded with it"
 trap - EXIT
 everywhere with_systemd systemctl stop odl
