@@ -27,7 +27,7 @@ passed "libfabric finds the provider with no variable"
 systemd-analyze verify --man=no odl.service
 systemctl disable odl.service
 dpkg --install ./odl_*.deb
-[[ $(systemctl is-enabled odl.service) == disabled ]]
+[[ $(systemctl is-enabled odl.service || true) == disabled ]]
 systemctl enable odl.service
 passed "the package enables odl.service, and an upgrade keeps the owner's choice"
 
