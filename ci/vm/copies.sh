@@ -17,7 +17,8 @@ takes() {
 	"${@:3}" >"$SCRATCH/output" 2>&1 || fail "${*:3}: $(<"$SCRATCH/output")"
 	echo "${*:3}: $(by_way placed) bytes placed, $(by_way direct_send) sent and $(by_way direct_receive) received directly, after $SECONDS s"
 	[[ $1 == frames ]] || at_least "$2" by_way "$1"
-	for way in frames placed direct_send direct_receive; do
+	[[ $1 != frames ]] || is_later=1
+	for way in placed direct_send direct_receive; do
 		((!is_later || $(by_way $way) == 0)) || fail "bytes took the way $way"
 		[[ $way != "$1" ]] || is_later=1
 	done
@@ -35,8 +36,10 @@ each_front_takes() {
 	takes "$1" 2000000 verbscheck long_transfers "$a" "$b"
 	takes "$1" 1000000 verbscheck long_writes_keep_their_order "$a" "$b"
 	takes "$1" 1000000 verbscheck stopped_target_is_served "$a" "$b"
-	takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p rma
-	VIA=verbs takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p
+	# Every long buffer then lies alike in its first page, unless the program shifts it, as p2p does.
+	export MALLOC_MMAP_THRESHOLD_=131072
+	takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p coll rma
+	VIA=verbs takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p coll rma
 	takes "$1" 1000000 build/test/streamcheck all "$a" "$b" "ODL_DEVICES=$a" "ODL_DEVICES=$b"
 	takes "$1" 1000000 build/test/netcheck transfers build/lib/libnccl-net.so 4 1000000 "ODL_DEVICES=$a" "ODL_DEVICES=$b"
 }
