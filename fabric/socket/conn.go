@@ -237,7 +237,7 @@ func (c *Conn) discardNext() {
 	core := c.endpoint.core
 	all := fabric.Receive{Flags: fabric.Tagged, Peer: c.peer, Tag: c.receiveTag(), Ignore: 1<<idShift - 1}
 	if c.peerStatus == fabric.OK {
-		c.postReceive(discard, all.Tag, all.Ignore, nil, 0)
+		c.postReceive(discard, all.Tag, all.Ignore, nil, nil, 0)
 		return
 	}
 	for {

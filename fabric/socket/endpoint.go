@@ -47,6 +47,8 @@ type Events struct {
 	// Disconnected reports that a connection has ended, other than by its own Close. It follows the
 	// Arriving of every message that came. Conn.Err gives the cause. The program still calls Close.
 	Disconnected func(*Conn)
+	// Closed reports that Conn.Closing has become false.
+	Closed func(*Conn)
 
 	// Arriving announces a buffered message, in the order sent. The message is now the program's to
 	// release. Arrived follows once it is whole or has failed, unless it has been released.
@@ -100,6 +102,7 @@ type Endpoint struct {
 	op      fabric.Op
 	receive fabric.Receive
 	segment [1][]byte
+	region  [1]*fabric.Region
 }
 
 // remote is a peer with which there are connections.
@@ -199,6 +202,19 @@ func (e *Endpoint) Progress() {
 	}
 }
 
+// Poll is Progress for a caller that does not hold the mutex. It takes the mutex only to run Events,
+// so that a caller which spins does not keep others out.
+func (e *Endpoint) Poll() {
+	q := &e.completions
+	q.pollers.Add(1)
+	e.core.Progress()
+	q.pollers.Add(-1)
+	if q.filled.Load() {
+		e.Lock()
+		e.Unlock()
+	}
+}
+
 // run acts on the completions that come while the program is not calling.
 func (e *Endpoint) run() {
 	fault.MakeRoom()
@@ -280,6 +296,8 @@ type completionQueue struct {
 	// look. Each is set before the other is read, so either that holder or run sees a completion.
 	filled, attended atomic.Bool
 	wake, stop       chan struct{}
+	// pollers counts the callers of Poll, who will look too.
+	pollers atomic.Int32
 }
 
 // Complete implements fabric.Handler.
@@ -296,7 +314,7 @@ func (q *completionQueue) Complete(done *fabric.Completion) {
 	q.queued = append(q.queued, *done)
 	q.filled.Store(true)
 	q.mu.Unlock()
-	if !q.attended.Load() {
+	if !q.attended.Load() && q.pollers.Load() == 0 {
 		select {
 		case q.wake <- struct{}{}:
 		default:

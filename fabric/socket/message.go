@@ -36,6 +36,9 @@ type Message struct {
 	// Data is where the message lands. Events.Arriving may set it to Length bytes of the program's, which
 	// saves a copy; such a message must not be released before it is done.
 	Data []byte
+	// Region may be set with Data, if Length is above MaxInline. Once the region is closed, Data is
+	// touched no more and the message may be released. It fails unless it was whole.
+	Region *fabric.Region
 	// Done says that the message is whole, or has failed with Err.
 	Done bool
 	Err  error
@@ -61,6 +64,13 @@ func (c *Conn) reportWritable(lane uint8) {
 // Send sends a buffered message of at least one byte. It returns fabric.ErrAgain if the lane's window
 // is full. Unless it returns an error, data is in use until Events.Sent reports the context.
 func (c *Conn) Send(lane uint8, tag uint16, data []byte, context uint64) error {
+	return c.SendFrom(nil, lane, tag, data, context)
+}
+
+// SendFrom is Send for data in a region, which may be nil. Closing the region takes the data back at
+// once; a message that has not left then fails, and ends the connection. The message must be longer than
+// the core's eager limit of 32 KiB, or it may end the peer's other connections too.
+func (c *Conn) SendFrom(region *fabric.Region, lane uint8, tag uint16, data []byte, context uint64) error {
 	e := c.endpoint
 	switch {
 	case c.Err() != nil:
@@ -74,12 +84,12 @@ func (c *Conn) Send(lane uint8, tag uint16, data []byte, context uint64) error {
 	}
 	c.lanes[lane].spent += len(data) + Overhead
 	if len(data) <= MaxInline {
-		c.post(operation{purpose: sendInline, record: record{kind: inline, lane: lane, tag: tag}, data: data, context: context})
+		c.post(operation{purpose: sendInline, record: record{kind: inline, lane: lane, tag: tag}, data: data, region: region, context: context})
 		return nil
 	}
 	e.bodies++
 	c.sendRecord(record{kind: long, lane: lane, tag: tag}, uint64(len(data)))
-	c.post(operation{purpose: sendBody, tag: bodyTag, data: data, context: context})
+	c.post(operation{purpose: sendBody, tag: bodyTag, data: data, region: region, context: context})
 	return nil
 }
 
@@ -145,7 +155,7 @@ func (c *Conn) onMessage(r record, length uint64, payload []byte) bool {
 		m.finish(fabric.ErrCanceled)
 	default:
 		e.bodies++
-		c.postReceive(receiveBody, c.receiveTag()|bodyTag, 0, m.Data, number)
+		c.postReceive(receiveBody, c.receiveTag()|bodyTag, 0, m.Data, m.Region, number)
 	}
 	return true
 }

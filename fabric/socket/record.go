@@ -154,6 +154,7 @@ type operation struct {
 	record  record
 	tag     uint64
 	data    []byte
+	region  *fabric.Region // of data, or nil
 	context uint64
 }
 
@@ -187,6 +188,7 @@ func (e *Endpoint) tryPost(o *operation) bool {
 	c, op := o.conn, &e.op
 	*op = fabric.Op{Peer: c.peer, Cookie: fabric.Cookie{Context: c.context(o.purpose), Extra: o.context}}
 	e.segment[0], op.Buffer = o.data, e.segment[:]
+	op.Regions = e.regionList(o.region)
 	if o.tag != 0 {
 		op.Flags, op.Tag = fabric.Tagged, c.sendTag()|o.tag
 	} else {
@@ -206,6 +208,14 @@ func (e *Endpoint) tryPost(o *operation) bool {
 	}
 	e.completions.Complete(&fabric.Completion{Event: fabric.Sent, Status: status, Cookie: op.Cookie})
 	return true
+}
+
+func (e *Endpoint) regionList(region *fabric.Region) []*fabric.Region {
+	if region == nil {
+		return nil
+	}
+	e.region[0] = region
+	return e.region[:]
 }
 
 func (e *Endpoint) retryLater() {
@@ -262,6 +272,9 @@ func (c *Conn) sent(p purpose, done *fabric.Completion) {
 		e.words.Free(done.Cookie.Extra)
 	case sendClose:
 		c.closeDelivered = true
+		if e.events.Closed != nil {
+			e.events.Closed(c)
+		}
 	case sendBody:
 		e.bodies--
 	}
@@ -271,12 +284,12 @@ func (c *Conn) sent(p purpose, done *fabric.Completion) {
 }
 
 // postReceive posts a tagged receive of this package's own. A completion always follows.
-func (c *Conn) postReceive(p purpose, tag, ignore uint64, buffer []byte, context uint64) {
+func (c *Conn) postReceive(p purpose, tag, ignore uint64, buffer []byte, region *fabric.Region, context uint64) {
 	e := c.endpoint
 	c.refs++
 	e.segment[0] = buffer
 	e.receive = fabric.Receive{
-		Flags: fabric.Tagged, Peer: c.peer, Tag: tag, Ignore: ignore, Buffer: e.segment[:],
+		Flags: fabric.Tagged, Peer: c.peer, Tag: tag, Ignore: ignore, Buffer: e.segment[:], Regions: e.regionList(region),
 		Cookie: fabric.Cookie{Context: c.context(p), Extra: context},
 	}
 	if e.core.Receive(&e.receive) != nil {
