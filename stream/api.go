@@ -72,15 +72,19 @@ func onStream(h C.odl_tb5_t, id C.uint8_t, call func(*device, *stream) unix.Errn
 	})
 }
 
-func openHandle(out *C.odl_tb5_t, index int) (result C.int) {
+func openIndex(out *C.odl_tb5_t, index int) C.int {
+	return openHandle(out, zap.Int("index", index), func() (*device, error) { return open(index) })
+}
+
+func openHandle(out *C.odl_tb5_t, which zap.Field, open func() (*device, error)) (result C.int) {
 	defer guard.Return(&result, panicked)
-	d, err := open(index)
+	d, err := open()
 	if err != nil {
 		limits.Explain(err)
 		errno := unix.EINVAL
 		errors.As(err, &errno)
 		if errno != unix.ENOENT { // programs probe for devices
-			fabric.Log().Error("cannot open the device", zap.Int("index", index), zap.Error(err))
+			fabric.Log().Error("cannot open the device", which, zap.Error(err))
 		}
 		return status(errno)
 	}
@@ -94,7 +98,7 @@ func odl_tb5_open(out *C.odl_tb5_t, index C.int) C.int {
 	if out == nil {
 		return status(unix.EINVAL)
 	}
-	return openHandle(out, int(index))
+	return openIndex(out, int(index))
 }
 
 //export odl_tb5_open_path
@@ -106,7 +110,16 @@ func odl_tb5_open_path(out *C.odl_tb5_t, path C.const_text) C.int {
 	if errno != 0 {
 		return status(errno)
 	}
-	return openHandle(out, index)
+	return openIndex(out, index)
+}
+
+//export odl_tb5_open_host
+func odl_tb5_open_host(out *C.odl_tb5_t, host C.const_text) C.int {
+	if out == nil || host == nil {
+		return status(unix.EINVAL)
+	}
+	name := C.GoString(host)
+	return openHandle(out, zap.String("host", name), func() (*device, error) { return openHost(name) })
 }
 
 //export odl_tb5_close

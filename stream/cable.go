@@ -29,15 +29,30 @@ const (
 	stateInterval = 20 * time.Millisecond
 )
 
+// kind says what joins the two ends.
+type kind int
+
+const (
+	realKind kind = iota
+	// simulatedKind is one of the numbered software cables, which belong to no host.
+	simulatedKind
+	// pathKind is whatever leads to a named host that is not at the end of a real cable: see host.go.
+	pathKind
+)
+
 // cable is what a handle is open on.
 type cable struct {
 	fabric.Cable
-	// locks is a device file whose byte N is locked by whichever handle has stream N. It is nil on
-	// a simulated cable, where an end has only one handle.
-	locks *os.File
+	kind kind
+	// locks is a device file whose byte firstLock+N is locked by whichever handle has stream N. It is nil
+	// on a software cable, where an end has only one handle.
+	locks     *os.File
+	firstLock int64
+	// claim, if not nil, keeps other handles from the same end of a software path.
+	claim *os.File
 }
 
-func (c *cable) simulated() bool { return c.locks == nil }
+func (c *cable) simulated() bool { return c.kind == simulatedKind }
 
 // indexOfPath returns the number of the device that a path names, which may be a simulated one.
 func indexOfPath(path string) (int, unix.Errno) {
@@ -60,28 +75,36 @@ func findCable(index int) (cable, error) {
 	if err := fabric.CheckSettings(); err != nil {
 		return cable{}, err
 	}
-	link := fabric.ChosenLink()
-	if link == "tb" || link != "sim" && link != "shm" && os.Getenv("ODL_SIM_HOST") == "" {
+	if mayUseRealCables() {
 		cables, err := fabric.Cables()
 		if at := slices.IndexFunc(cables, func(c fabric.Cable) bool { return c.Index == index }); at >= 0 {
 			return realCable(cables[at], cables)
 		} else if err != nil {
 			return cable{}, err
-		} else if len(cables) > 0 || link == "tb" {
+		} else if len(cables) > 0 || fabric.ChosenLink() == "tb" {
 			return cable{}, unix.ENOENT
 		}
 	}
 	if index < 0 || index >= simCables {
 		return cable{}, unix.ENOENT
 	}
-	return cable{Cable: fabric.Cable{Index: index, LaneGbps: 20, Lanes: 2, PeerVendor: "odl", PeerName: "simulated cable"}}, nil
+	return softwareCable(simulatedKind, index, "simulated cable"), nil
+}
+
+func mayUseRealCables() bool {
+	link := fabric.ChosenLink()
+	return link == "tb" || link != "sim" && link != "shm" && os.Getenv("ODL_SIM_HOST") == ""
+}
+
+func softwareCable(kind kind, index int, name string) cable {
+	return cable{kind: kind, Cable: fabric.Cable{Index: index, LaneGbps: 20, Lanes: 2, PeerVendor: "odl", PeerName: name}}
 }
 
 // realCable opens the locks of a cable. Cables between the same two hosts share their streams.
 func realCable(c fabric.Cable, all []fabric.Cable) (cable, error) {
 	first := slices.IndexFunc(all, func(other fabric.Cable) bool { return other.Host == c.Host && other.PeerHost == c.PeerHost })
 	locks, err := os.OpenFile(devicePrefix+strconv.Itoa(all[first].Index), os.O_RDWR, 0)
-	return cable{c, locks}, err
+	return cable{Cable: c, locks: locks}, err
 }
 
 // addresses lists where handles may be at one end of a real cable, or at both of a simulated one.
@@ -97,10 +120,7 @@ func (c *cable) addresses(host fabric.HostID) (list []fabric.Address) {
 }
 
 func (c *cable) attach(config socket.Config) (*socket.Endpoint, error) {
-	link, places := "tb", c.addresses(c.Host)
-	if c.simulated() {
-		link = "sim"
-	}
+	link, places := map[kind]string{realKind: "tb", simulatedKind: "sim"}[c.kind], c.addresses(c.Host)
 	for _, at := range places {
 		config.Core = fabric.Config{Host: at.Host, Port: at.Port, Public: true, Link: link}
 		endpoint, err := socket.Open(config)
@@ -127,7 +147,7 @@ func (c *cable) reaches(peer fabric.Address) bool {
 }
 
 func (c *cable) refresh() {
-	if c.simulated() {
+	if c.kind != realKind {
 		c.Up = true
 		return
 	}
@@ -144,21 +164,20 @@ func (c *cable) reserve(id uint8) bool { return c.lock(id, unix.F_WRLCK) }
 func (c *cable) unreserve(id uint8)    { c.lock(id, unix.F_UNLCK) }
 
 // lock does nothing on a loopback device, whose handles are each other's peers.
-func (c *cable) lock(id uint8, kind int16) bool {
-	return c.simulated() || c.Host == c.PeerHost ||
-		unix.FcntlFlock(c.locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: int64(id), Len: 1}) == nil
+func (c *cable) lock(id uint8, lockType int16) bool {
+	return c.locks == nil || c.Host == c.PeerHost ||
+		unix.FcntlFlock(c.locks.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: lockType, Whence: io.SeekStart, Start: c.firstLock + int64(id), Len: 1}) == nil
 }
 
 func (c *cable) close() {
-	if c.locks != nil {
-		_ = c.locks.Close()
-	}
+	// Close does nothing to a nil file.
+	_, _ = c.locks.Close(), c.claim.Close()
 }
 
-// isReady is OdinLink's READY: a real cable is up. A simulated one is up while it has a second
+// isReady is OdinLink's READY: a real cable is up. Any other is up while it has a second
 // end, and until what that end sent is read.
 func (d *device) isReady() bool {
-	if d.cable.simulated() {
+	if d.cable.kind != realKind {
 		for id := range d.streams {
 			if d.streams[id].messages.Len() > 0 {
 				return true
@@ -173,7 +192,7 @@ func (d *device) isReady() bool {
 func (d *device) waitReady(timeout time.Duration) unix.Errno {
 	for start := time.Now(); !d.isReady(); {
 		var pause time.Duration
-		if !d.cable.simulated() {
+		if d.cable.kind == realKind {
 			pause = stateInterval
 		}
 		if timeout > 0 {

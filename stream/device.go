@@ -63,11 +63,16 @@ func open(index int) (*device, error) {
 	if err != nil {
 		return nil, err
 	}
+	return openOn(cable)
+}
+
+// openOn closes the cable if it fails.
+func openOn(cable cable) (*device, error) {
 	d := &device{cable: cable, dialing: map[uint16]bool{}, buffers: pool.Buffers{MaxIdle: maxIdleBytes}}
 	for id := range d.streams {
 		d.streams[id].id = uint8(id)
 	}
-	err = errors.Join(d.ready.open(), d.double.open())
+	err := errors.Join(d.ready.open(), d.double.open())
 	if err == nil {
 		d.endpoint, err = d.cable.attach(socket.Config{Lanes: streams, MaxMessage: maxMessage, Events: socket.Events{
 			Connected: d.connected, Disconnected: d.disconnected, Notified: d.notified,

@@ -54,6 +54,37 @@ func TestASimulatedCableHasTwoEnds(t *testing.T) {
 	require.ErrorIs(t, err, unix.EBUSY)
 }
 
+func TestHandlesOpenedByThisHostsNameArePeers(t *testing.T) {
+	t.Setenv("ODL_LINK", "sim")
+	var ends []*device
+	for _, name := range []string{"localhost", "LocalHost "} {
+		d, err := openHost(name)
+		require.NoError(t, err)
+		t.Cleanup(d.close)
+		require.Zero(t, d.run(func(d *device) unix.Errno {
+			_, errno := d.openStream(1)
+			return errno
+		}))
+		ends = append(ends, d)
+	}
+	into := make([]byte, 5)
+	errno, got := pass(ends[0], ends[1], []byte("hello"), into)
+	require.Equal(t, []any{unix.Errno(0), unix.Errno(0), "hello"}, []any{errno, got.errno, string(into)})
+}
+
+func TestASoftwarePathHasOneHandleAtEachEnd(t *testing.T) {
+	t.Setenv("ODL_LINK", "sim")
+	const hostID = "12345678"
+	d, err := openHost(hostID)
+	require.NoError(t, err)
+	_, err = openHost(hostID)
+	require.ErrorIs(t, err, unix.EBUSY)
+	d.close()
+	d, err = openHost(hostID)
+	require.NoError(t, err)
+	d.close()
+}
+
 func TestHandlesThatOpenAtOnceAreOnePeerToEachOther(t *testing.T) {
 	t.Setenv("ODL_LINK", "sim")
 	for range 20 {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 
@@ -28,8 +29,8 @@ const (
 type Listener struct {
 	station *station
 	addr    Addr
-	// claim is a socket whose name keeps the port's number to this listener.
-	claim int
+	// claim keeps the port's number to this listener.
+	claim *os.File
 	// onlyLocal refuses other hosts.
 	onlyLocal bool
 
@@ -81,16 +82,13 @@ func listen(addr Addr) (*Listener, error) {
 }
 
 func (l *Listener) open(local fabric.HostID) (err error) {
-	l.claim, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	l.claim, err = socket.Claim(fmt.Sprintf("listener/%04x/%d", local.LID(), l.addr.Port))
 	if err != nil {
 		return err
 	}
-	err = unix.Bind(l.claim, &unix.SockaddrUnix{Name: fmt.Sprintf("@odl/listener/%04x/%d", local.LID(), l.addr.Port)})
-	if err == nil {
-		l.station, err = takePlace(l.addr.Port)
-	}
+	l.station, err = takePlace(l.addr.Port)
 	if err != nil {
-		_ = unix.Close(l.claim)
+		_ = l.claim.Close()
 		return err
 	}
 	l.station.Lock()
@@ -159,7 +157,7 @@ func (l *Listener) Close() error {
 	if !l.stop() {
 		return opError("close", nil, l.addr, net.ErrClosed)
 	}
-	_ = unix.Close(l.claim)
+	_ = l.claim.Close()
 	linger(l.station.release)
 	return nil
 }

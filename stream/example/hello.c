@@ -3,6 +3,8 @@
  *
  *   cc hello.c $(pkg-config --cflags --libs odl_tb5) -o hello
  *   ./hello left & ./hello right
+ *
+ * With a second argument it greets the host of that name, anywhere in the cluster.
  */
 #include <odl_tb5/odl_tb5.h>
 #include <stdio.h>
@@ -26,11 +28,14 @@ int main(int argc, char **argv)
 	uint32_t length;
 	char reply[256];
 
-	if (argc != 2) {
-		fprintf(stderr, "usage: hello NAME\n");
+	if (argc != 2 && argc != 3) {
+		fprintf(stderr, "usage: hello NAME [HOST]\n");
 		return 2;
 	}
-	check(odl_tb5_open(&cable, 0), "opening the cable");
+	if (argc == 3)
+		check(odl_tb5_open_host(&cable, argv[2]), "opening the host");
+	else
+		check(odl_tb5_open(&cable, 0), "opening the cable");
 	check(odl_tb5_wait_peer(cable, 30000), "waiting for the peer");
 	check(odl_tb5_stream_open(cable, STREAM, &stream), "opening a stream");
 

@@ -19,6 +19,7 @@
 /* clang-format off */
 FORWARD(open, (odl_tb5_t *h, int index), h, index)
 FORWARD(open_path, (odl_tb5_t *h, const char *path), h, path)
+FORWARD(open_host, (odl_tb5_t *h, const char *host), h, host)
 FORWARD_AS(void, (void)0, close, (odl_tb5_t h), h)
 FORWARD(get_peer, (odl_tb5_t h, struct odl_tb5_peer_info *info), h, info)
 FORWARD(wait_peer, (odl_tb5_t h, int ms), h, ms)

@@ -33,6 +33,23 @@ func TestEveryFunctionOverALossyCable(t *testing.T) {
 	stats.RequireRetransmits("sim")
 }
 
+// The cable that is pulled is on one of the two paths.
+func TestEveryFunctionByHostNameAcrossARing(t *testing.T) {
+	stats := streamcheck(t, []string{"ODL_SIM=loss=0.005", "ODL_SIM_CABLES=north-east,east-south:unplug=300ms,south-west,west-north"},
+		"all", "South", " north ", "ODL_SIM_HOST=north", "ODL_SIM_HOST=south")
+	stats.RequireBytes("sim", 50<<20)
+	stats.RequireRetransmits("sim")
+}
+
+func TestAHostThatCannotBeOpenedIsNamed(t *testing.T) {
+	result := testrun.Start(t, testrun.Command{
+		Args: []string{testrun.Built(t, "test/stream-example"), "me", "nowhere"}, Env: []string{"ODL_SIM_HOST=a", "ODL_SIM_CABLES=a-b"},
+	}).Wait()
+	require.Equal(t, 1, result.Code)
+	require.Contains(t, result.Output, "no cable leads to a host named")
+	require.Contains(t, result.Output, "No route to host")
+}
+
 func TestMessagesOutliveTheirSender(t *testing.T) {
 	streamcheck(t, []string{"ODL_SIM=loss=0.03"}, "farewell", "10").RequireBytes("sim", 1<<20)
 }
@@ -84,7 +101,7 @@ func TestBothLibrariesExportWhatTheHeaderDeclaresAndTheCheckCallsIt(t *testing.T
 	header, err := os.ReadFile(testrun.Built(t, "include/odl_tb5/odl_tb5.h"))
 	require.NoError(t, err)
 	declared := names(string(header))
-	require.Len(t, declared, 27)
+	require.Len(t, declared, 28)
 	for _, file := range []string{"lib/libodl_tb5.so", "lib/libodl_tb5.so.0", "test/streamcheck"} {
 		symbols := testrun.Run(t, testrun.Command{Args: []string{"nm", "-D", testrun.Built(t, file)}})
 		require.ElementsMatch(t, declared, names(symbols), file)

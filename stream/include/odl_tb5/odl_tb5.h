@@ -21,6 +21,12 @@ typedef struct odl_tb5_handle *odl_tb5_t;
 int odl_tb5_open(odl_tb5_t *handle, int index);
 int odl_tb5_open_path(odl_tb5_t *handle, const char *path);
 
+/*
+ * Opens the way to a host by its name, through other hosts if need be. That host opens this one's
+ * name or, if a cable joins the two, its device. OdinLink's library does not have this function.
+ */
+int odl_tb5_open_host(odl_tb5_t *handle, const char *host);
+
 /* Cancels calls that are blocked, and gives messages already sent time to arrive. */
 void odl_tb5_close(odl_tb5_t handle);
 

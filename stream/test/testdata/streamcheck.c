@@ -1,9 +1,11 @@
 /*
  * streamcheck CHECK INDEX [INDEX SETTING SETTING]: two processes use the C API on each other.
  * They share simulated cable INDEX, or each has a device and a NAME=VALUE of its own.
+ * In place of an INDEX, a process may be given the name of the other's host.
  */
 #include "streamcheck.h"
 
+#include <ctype.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -73,6 +75,7 @@ static void check_refusals(void)
 	EXPECT(odl_tb5_open(NULL, 0), -EINVAL);
 	EXPECT(odl_tb5_open_path(&other, "/no/such/file"), -ENOENT);
 	EXPECT(odl_tb5_open_path(&other, "/dev/null"), -ENOTTY);
+	EXPECT(odl_tb5_open_host(&other, NULL), -EINVAL);
 	EXPECT(odl_tb5_poll(NULL, NULL), -EINVAL);
 	odl_tb5_close(NULL);
 
@@ -289,13 +292,21 @@ int main(int argc, char **argv)
 
 	CHECK(argc == 3 || argc == 6);
 	side = split(argc == 6 ? argv + 4 : NULL);
-	cable_index = atoi(argv[argc == 6 ? 2 + side.rank : 2]);
+
+	const char *target = argv[argc == 6 ? 2 + side.rank : 2];
+
+	cable_index = atoi(target);
 	if (!strcmp(argv[1], "sharing")) {
 		check_sharing();
 		return 0;
 	}
 	snprintf(path, sizeof(path), "/dev/odl_tb5_%d", cable_index);
-	OK(side.rank ? odl_tb5_open(&cable, cable_index) : odl_tb5_open_path(&cable, path));
+	if (!isdigit(target[0]))
+		OK(odl_tb5_open_host(&cable, target));
+	else if (side.rank)
+		OK(odl_tb5_open(&cable, cable_index));
+	else
+		OK(odl_tb5_open_path(&cable, path));
 	OK(odl_tb5_wait_peer(cable, PATIENCE));
 	barrier(&side);
 	if (!strcmp(argv[1], "farewell"))
