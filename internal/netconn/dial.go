@@ -42,10 +42,11 @@ func dial(ctx context.Context, to Addr) (*Conn, error) {
 	d := dialer{station: s, host: host, port: to.Port, places: placesOf(to.Port)}
 	defer context.AfterFunc(ctx, d.wake)()
 	c, err := d.run(ctx)
-	if err != nil {
+	if err != nil && s.dropUser() {
+		// A stopped peer would hold this up, and nothing was written.
 		go func() {
 			fault.MakeRoom()
-			s.release()
+			s.close()
 		}()
 	}
 	return c, err

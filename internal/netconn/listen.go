@@ -14,7 +14,6 @@ import (
 
 	"odl/fabric"
 	"odl/fabric/socket"
-	"odl/internal/fault"
 	"odl/internal/fifo"
 )
 
@@ -154,31 +153,34 @@ func (l *Listener) Addr() net.Addr { return l.addr }
 
 // Close implements net.Listener. Connections that have been accepted go on, and the others are reset.
 func (l *Listener) Close() error {
-	if !l.stop() {
+	unaccepted, wasOpen := l.stop()
+	if !wasOpen {
 		return opError("close", nil, l.addr, net.ErrClosed)
 	}
 	_ = l.claim.Close()
-	linger(l.station.release)
+	linger(func() {
+		for _, c := range unaccepted {
+			c.awaitDelivery()
+			l.station.release()
+		}
+		l.station.release()
+	})
 	return nil
 }
 
-// stop reports false if the listener was closed already.
-func (l *Listener) stop() bool {
+func (l *Listener) stop() (unaccepted []*Conn, wasOpen bool) {
 	l.station.Lock()
 	defer l.station.Unlock()
 	if l.closed {
-		return false
+		return nil, false
 	}
 	l.closed = true
 	l.station.Listen(serviceOf(l.addr.Port), nil)
 	for l.waiting.Len() > 0 {
 		c := l.waiting.Pop()
 		c.abort()
-		go func() {
-			fault.MakeRoom()
-			_ = c.Close() // nothing was written
-		}()
+		unaccepted = append(unaccepted, c)
 	}
 	l.wake()
-	return true
+	return unaccepted, true
 }

@@ -95,19 +95,28 @@ func (s *station) isSound() bool {
 
 // release drops a user. After the last one it closes the endpoint, which waits for peers.
 func (s *station) release() {
+	if s.dropUser() {
+		s.close()
+	}
+}
+
+// dropUser reports whether that was the last one.
+func (s *station) dropUser() bool {
 	dialers.Lock()
+	defer dialers.Unlock()
 	isLast := s.users.Add(-1) == 0
 	if isLast && dialers.station == s {
 		dialers.station = nil
 	}
-	dialers.Unlock()
-	if isLast {
-		// The core goes first, so that the wait does not hold the mutex.
-		s.Core().Close()
-		s.Lock()
-		defer s.Unlock()
-		s.Close()
-	}
+	return isLast
+}
+
+func (s *station) close() {
+	// The core goes first, so that the wait does not hold the mutex.
+	s.Core().Close()
+	s.Lock()
+	defer s.Unlock()
+	s.Close()
 }
 
 // lingerTime bounds how long Close waits for a peer, which may be stopped or unplugged.
