@@ -14,7 +14,7 @@ openmpi5) packages=("openmpi=5") ;;
 osu) packages=(--no-deps "mvapich=4.1") ;;
 rdma65) packages=("rdma-core=65") ;;
 nccl) packages=("nccl>=2.30") ;;
-python) packages=("python=3.11" "numpy=2" "pytest" "ruff=0.16" "mypy=2.3") ;;
+python) packages=("python=3.11" "numpy=2" lz4 pytest "ruff=0.16" "mypy=2.3") ;;
 *)
 	echo "conda-env.sh: no environment is called '$name'" >&2
 	exit 2

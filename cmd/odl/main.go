@@ -24,7 +24,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(newRunCommand(), newEnvCommand(), newDevicesCommand(), newStatCommand(), newDoctorCommand(),
-		newSetupCommand(), newTopologyCommand(), newHostsCommand(), newServerCommand(), newClientCommand(), newManCommand())
+		newSetupCommand(), newTopologyCommand(), newHostsCommand(), newServerCommand(), newClientCommand(),
+		newBridgeCommand(), newManCommand())
 	refuseUnknownShells(root)
 	return root
 }
