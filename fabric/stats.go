@@ -160,7 +160,13 @@ func writeStats(dir string) error {
 		return err
 	}
 	text, _ := json.Marshal(LocalStats())
-	return os.WriteFile(statsFile.path, append(text, '\n'), 0o666)
+	// A Go program may end at any moment, so the file is not emptied first.
+	file, err := os.OpenFile(statsFile.path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(text, '\n'))
+	return errors.Join(err, file.Truncate(int64(len(text)+1)), file.Close())
 }
 
 // claimStatsFile creates a file that is nobody else's. Processes on other hosts, or in other PID
