@@ -7,9 +7,9 @@ set -euo pipefail
 declare -A groups=(
 	[build]="gcc libc6-dev make libfabric-dev libibverbs-dev librdmacm-dev"
 	[demo]="openmpi-bin libopenmpi-dev libfabric-bin"
-	[test]="mpich libmpich-dev hpcc ibverbs-utils ibverbs-providers rdmacm-utils perftest ucx-utils valgrind fio libpetsc-real-dev pkg-config"
+	[test]="mpich libmpich-dev hpcc ibverbs-utils ibverbs-providers rdmacm-utils perftest ucx-utils valgrind fio libpetsc-real-dev pkg-config python3"
 	[apps]="lammps libhdf5-openmpi-dev slurmctld slurmd slurm-client iproute2"
-	[bench]="perftest sockperf"
+	[bench]="perftest sockperf python3"
 	[vm]="qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 iperf3"
 	[ssh]="dropbear-bin openssh-client systemd"
 	[kasan]="flex bison bc libelf-dev"

@@ -94,7 +94,13 @@ build/test/bench-pingpong: $(wildcard $(BENCH_SOURCES)/pingpong*) $(BENCH_SOURCE
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -Ibuild/include -o $@ $(filter %.c,$^) -lfabric -Lbuild/lib -lodl_tb5 -Wl,-rpath,'$$ORIGIN/../lib'
 
-BENCH_CLIENTS := $(addprefix build/test/bench-,ring wakeup pingpong)
+build/test/bench-stream: FORCE
+	$(GO_BUILD) -o $@ ./$(BENCH_SOURCES)/stream
+
+build/test/bench-stream.py: python/bench/stream.py
+	install -D -m 644 $< $@
+
+BENCH_CLIENTS := $(addprefix build/test/bench-,ring wakeup pingpong stream stream.py)
 TEST_PROGRAMS += $(BENCH_CLIENTS)
 BENCH_PROGRAMS := all build/test/bench build/test/crosstraffic $(BENCH_CLIENTS) $(call mpicheck,openmpi4)
 BENCH = build/test/bench $(if $(HOSTS),-hosts '$(HOSTS)')

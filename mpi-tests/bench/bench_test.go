@@ -165,7 +165,7 @@ func TestTheRowsRun(t *testing.T) {
 			measured, err := r.run(t.Context(), chosen, s, b)
 			require.NoError(t, err)
 			assert.Positive(t, measured.figures[b.sizes[0]])
-			assert.Equal(t, chosen.toolOf(s).isPair(), measured.sleeps != nil)
+			assert.Equal(t, chosen.toolOf(s).isPair() && chosen.toolOf(s).style != byteStream, measured.sleeps != nil)
 		})
 	}
 	for _, chosen := range withoutSetups(tests, r.leavesOut) {
@@ -174,6 +174,9 @@ func TestTheRowsRun(t *testing.T) {
 		}
 	}
 	run(selectOne(t, options{tests: "bw", links: "ring"}), bareRing)
+	for _, c := range languages {
+		run(selectOne(t, options{tests: "bw", links: c.link}), c.subject)
+	}
 }
 
 func TestTheMainThreadsSleepsAreCounted(t *testing.T) {

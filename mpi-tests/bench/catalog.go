@@ -63,6 +63,13 @@ var (
 	verbsSim = odl("verbs on odl sim", launch.ViaVerbs, "sim")
 )
 
+// stream is a program that sends one buffer after another over the software cable.
+func stream(name, program string) setup {
+	s := odl(name+" on odl sim", launch.ViaOFI, "sim")
+	s.tool = &tool{style: byteStream, program: program}
+	return s
+}
+
 func cable(faults string) setup {
 	return odl("odl sim "+faults, launch.ViaOFI, "sim", "ODL_SIM="+faults)
 }
@@ -110,6 +117,11 @@ var (
 	tb  = comparison{link: "tb", subject: odl("odl tb", launch.ViaOFI, "tb"), peers: []setup{ofiTCP}}
 
 	simAgainstRing = comparison{link: "ring", subject: odlSim, peers: []setup{bareRing}}
+
+	languages = []comparison{
+		{link: "go", subject: stream("net.Conn", ""), peers: []setup{odlSim}, goal: goal{AtLeast: 0.8}},
+		{link: "python", subject: stream("Python", "python3"), peers: []setup{odlSim}, goal: goal{AtLeast: 0.8}},
+	}
 
 	verbsAndCables = []comparison{
 		{link: "verbs-shm", subject: odl("UCX/verbs on odl shm", launch.ViaVerbs, "shm"), peers: shm.peers},
@@ -178,6 +190,7 @@ const (
 	pingPong
 	ring
 	wakeUp
+	byteStream // a sender and a receiver on package odl, or on the Python package
 )
 
 const crowdRanks = 16
@@ -195,7 +208,9 @@ func (t tool) isOSU() bool {
 }
 
 // isPair reports whether a server and a client are started, rather than one command.
-func (t tool) isPair() bool { return slices.Contains([]style{perftest, sockperf, pingPong}, t.style) }
+func (t tool) isPair() bool {
+	return slices.Contains([]style{perftest, sockperf, pingPong, byteStream}, t.style)
+}
 
 // test is one measurement.
 type test struct {
@@ -265,7 +280,7 @@ var catalog = []test{
 	{name: "latency_4k", program: "osu_latency", unit: "us", sizes: []int{4 << 10},
 		comparisons: []comparison{shm.headlining(goal{AtMost: 1})}},
 	{name: "bw", style: osuWindowed, program: "osu_bw", unit: "MB/s", sizes: large,
-		comparisons: with(slices.Concat(verbsAndCables, limitedCables),
+		comparisons: with(slices.Concat(verbsAndCables, limitedCables, languages),
 			shm.headlining(goal{AtLeast: 1.5}), sim.aiming(goal{AtLeast: 2}), simAgainstRing.headlining(goal{AtLeast: 0.9}))},
 	{name: "bibw", style: osuWindowed, program: "osu_bibw", unit: "MB/s", sizes: large, comparisons: everyLink},
 	{name: "mbw_mr", style: osuWindowed, program: "osu_mbw_mr", column: 1, unit: "messages/s", sizes: small,

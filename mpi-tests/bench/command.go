@@ -66,7 +66,7 @@ func (r *runner) batches(t *test) []batch {
 
 // commands is one launch. Settings travel inside a command, so that remote ranks get them.
 type commands struct {
-	// server is empty unless the tool is a pair. The client starts once it listens on port.
+	// server is empty unless the tool is a pair. The client starts once it listens on port, unless that is 0.
 	server []string
 	port   uint16
 	// client prints the figures.
@@ -202,6 +202,15 @@ func (r *runner) pair(t *test, s setup, b batch, stats string) (commands, error)
 		at := []string{"--tcp", "-i", loopback, "-p", port}
 		c.server, c.endless = append([]string{tool.program, "server"}, at...), true
 		c.client = append([]string{tool.program, "ping-pong", "-m", "14", "-t", "3", "--data-integrity", "--no-rdtsc"}, at...)
+	case byteStream:
+		program := []string{r.built("test/bench-stream")}
+		if tool.program != "" {
+			program = []string{"PYTHONPATH=" + r.built("lib/odl/python"), tool.program, "-B", r.built("test/bench-stream.py")}
+		}
+		args := slices.Concat(decimal(b.iterations*b.window), decimal(b.sizes...))
+		c.server = slices.Concat(program, []string{"send", "host1:" + port}, args)
+		c.client = slices.Concat(program, []string{"receive", ":" + port}, args)
+		c.port = 0
 	default:
 		args := slices.Concat([]string{port, trips}, tool.args, decimal(t.pause))
 		c.server = append([]string{r.built("test/bench-pingpong"), "server"}, args...)

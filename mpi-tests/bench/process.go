@@ -98,7 +98,7 @@ func (c commands) execute(ctx context.Context) (exited, error) {
 		defer close(served)
 		server, serverErr = runProcess(serving, c.server)
 	}()
-	for !tcpport.IsListening(c.port) {
+	for c.port != 0 && !tcpport.IsListening(c.port) {
 		select {
 		case <-served:
 			return server, errors.Join(errors.New("the server ended before it listened"), serverErr)

@@ -92,6 +92,8 @@ func (r *runner) lack(t tool) error {
 	switch t.style {
 	case perftest, sockperf:
 		programs = []string{t.program}
+	case byteStream:
+		programs = strings.Fields(t.program)
 	case crowd, cluster:
 		programs = []string{crowdMPIRun, r.crowdProgram()}
 	}
@@ -168,7 +170,7 @@ func (r *runner) run(ctx context.Context, t *test, s setup, b batch) (outcome, e
 	if err != nil {
 		return outcome{}, fmt.Errorf("%w\n%s\n%s", err, c, ended.output)
 	}
-	if c.server != nil {
+	if c.port != 0 {
 		messages := 2 * roundTrips(b, ended.output)
 		measured.sleeps = &sleeps{ended.sleeps.Callers / messages, ended.sleeps.AllThreads / messages}
 	}
