@@ -13,5 +13,6 @@ build/lib/python3/dist-packages/odl_tb5: | $(PYTHON_PACKAGE)
 	ln -sfn ../../odl/python/odl_tb5 $@
 
 lint-python:
-	tools=$$(ci/conda-env.sh python)/bin && cd python && \
-		"$$tools/ruff" check . && "$$tools/ruff" format --check . && "$$tools/mypy"
+	if tools=$$(ci/conda-env.sh python); then \
+		cd python && "$$tools/bin/ruff" check . && "$$tools/bin/ruff" format --check . && "$$tools/bin/mypy"; \
+	else test $$? -eq 77; fi

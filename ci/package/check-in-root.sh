@@ -42,6 +42,17 @@ grep -rq 'libodl-fi\.so' unasked
 if grep -r 'libodl_tb5\.so' unasked; then false; fi
 passed "a job that did not ask for odl starts no Go runtime"
 
+ODL_STATS=$PWD/stored odl bridge --no-tcp --limit 16M 2>bridge.log &
+until grep -q Listening bridge.log; do sleep 0.1 && kill -0 $!; done
+python3 -c '
+from odl_tb5.bridge import Client
+with Client("localhost") as store:
+    store.put("squares", [n * n for n in range(100_000)])
+    assert store.get("squares")[-1] == 99_999 ** 2'
+kill $! && wait $!
+grep -qP '"rx_payload_bytes": *\d{6,}' stored/*.json
+passed "Python finds its package with no variable, and stores an array over odl"
+
 { odl doctor || true; } | tee findings
 [[ $(grep -cE '^ok +(rdma-core|libfabric|transport|mpi) ' findings) == 4 ]]
 passed "odl doctor finds the installation whole"

@@ -57,6 +57,8 @@ register() {
 
 remove() {
 	local path
+	# Python leaves what it has compiled beside the package.
+	rm -rf -- "$destdir$prefix/lib/odl/python/odl_tb5/__pycache__"
 	while IFS= read -r path; do
 		if [[ -L $destdir$path ]]; then
 			# An installation in another prefix may have taken the link over.
@@ -88,7 +90,7 @@ make_directory "$prefix/share/odl"
 trap 'printf "%s\n" "${made[@]}" >"$manifest"' EXIT
 while IFS= read -r file; do
 	copy "$file" "$prefix/${file#build/}"
-done < <(find build/{bin,lib,includ[e],share} ! -type d | sort)
+done < <(find build/{bin,lib,includ[e],share} ! -type d ! -name '*.pyc' | sort)
 copy build/etc/libibverbs.d/odl_tb5.driver "$prefix/share/odl/odl_tb5.driver"
 for file in LICENSE README.m[d] docs/*.{md,png} docs/internals/*.md; do
 	copy "$file" "$prefix/share/doc/odl/$file"

@@ -53,6 +53,16 @@ func TestInstallationOutlivesItsSource(t *testing.T) {
 	command.Args = append([]string{prefix + "/bin/odl", "run", "--"}, command.Args...)
 	assert.Contains(t, testrun.Run(t, command), "rank 1 checked")
 	stats.RequireBytes("sim", 2*256<<10)
+
+	stats = testrun.NewStats(t)
+	assert.Equal(t, "hello\n", testrun.Run(t, testrun.Command{
+		Env: []string{"PYTHONPATH=" + prefix + "/lib/odl/python", stats.Env(), "ODL_LINK=sim"},
+		Args: []string{testrun.Tool(t, "python3"), "-c", `import odl_tb5
+with odl_tb5.listen("localhost:0") as listener, odl_tb5.dial(listener.address) as a, listener.accept() as b:
+    a.send(b"hello")
+    print(b.receive(5).decode())`},
+	}))
+	stats.RequireBytes("sim", 5)
 }
 
 func TestTheCommandAndTheLibraryGiveOneVersion(t *testing.T) {
@@ -77,6 +87,8 @@ func TestUninstallRemovesOnlyOurs(t *testing.T) {
 		"opt/share/doc/odl/docs/performance.png", "opt/bin/odld", "opt/lib/systemd/system/odl.service",
 		"opt/include/odl_tb5/odl_tb5.h", "etc/libibverbs.d/odl_tb5.driver", "usr/lib64/libibverbs/libodl_tb5-rdmav34.so",
 	})
+	require.FileExists(t, destdir+"/opt/lib/python3/dist-packages/odl_tb5/py.typed")
+	require.NoError(t, os.Mkdir(destdir+"/opt/lib/odl/python/odl_tb5/__pycache__", 0o755))
 	stage(t, destdir, "uninstall", "PREFIX=/opt")
 	assert.Equal(t, before, tree(t, destdir))
 

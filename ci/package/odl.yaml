@@ -7,8 +7,9 @@ license: MIT
 description: |-
   RDMA over a Thunderbolt or USB4 cable
   The odl command, the routing daemon odld, a libfabric provider, a verbs provider,
-  a C stream library and an NCCL plugin. A real cable also needs odl-dkms.
-suggests: [odl-dkms]
+  a C stream library, the Python package odl_tb5 and an NCCL plugin. A real cable
+  also needs odl-dkms.
+suggests: [odl-dkms, python3, python3-numpy, python3-lz4]
 contents:
   - {src: root, dst: /, type: tree}
 scripts:
