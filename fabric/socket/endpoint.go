@@ -211,7 +211,7 @@ func (e *Endpoint) Poll() {
 	q.pollers.Add(-1)
 	if q.filled.Load() {
 		e.Lock()
-		e.Unlock()
+		defer e.Unlock() // which runs the Events
 	}
 }
 
