@@ -39,6 +39,9 @@ type Message struct {
 	// Region may be set with Data, if Length is above MaxInline. Once the region is closed, Data is
 	// touched no more and the message may be released. It fails unless it was whole.
 	Region *fabric.Region
+	// Held may be set by Events.Arriving, if Length is above MaxInline, to leave the message with its sender
+	// until Fetch. Call that before the connection's next Arriving returns, and before Release.
+	Held bool
 	// Done says that the message is whole, or has failed with Err.
 	Done bool
 	Err  error
@@ -143,21 +146,42 @@ func (c *Conn) onMessage(r record, length uint64, payload []byte) bool {
 	if e.events.Arriving != nil {
 		e.events.Arriving(m)
 	}
-	if m.Data == nil {
-		m.pooled = e.buffers.Get(m.Length)
-		m.Data = m.pooled
-	}
-	switch {
-	case r.kind == inline:
+	if r.kind == inline {
+		m.findRoom()
 		copy(m.Data, payload)
 		m.finish(nil)
-	case c.closed.Load():
-		m.finish(fabric.ErrCanceled)
-	default:
-		e.bodies++
-		c.postReceive(receiveBody, c.receiveTag()|bodyTag, 0, m.Data, m.Region, number)
+	} else if !m.Held {
+		m.receiveBody()
 	}
 	return true
+}
+
+// Fetch starts to receive a held message. Data and Region may be set first, as in Events.Arriving.
+func (m *Message) Fetch() {
+	m.Held = false
+	if status := m.Conn.peerStatus; status != fabric.OK {
+		m.finish(status)
+		return
+	}
+	m.receiveBody()
+}
+
+func (m *Message) findRoom() {
+	if m.Data == nil {
+		m.pooled = m.Conn.endpoint.buffers.Get(m.Length)
+		m.Data = m.pooled
+	}
+}
+
+func (m *Message) receiveBody() {
+	c := m.Conn
+	m.findRoom()
+	if c.closed.Load() {
+		m.finish(fabric.ErrCanceled)
+		return
+	}
+	c.endpoint.bodies++
+	c.postReceive(receiveBody, c.receiveTag()|bodyTag, 0, m.Data, m.Region, m.number)
 }
 
 func (c *Conn) bodyReceived(done *fabric.Completion) {

@@ -38,6 +38,7 @@ type Conn struct {
 	offset int
 	// landing is the buffer of a Read that waits, in which the next message may land.
 	landing []byte
+	hold    hold
 
 	// inFlight counts what has been written and has not arrived, with socket.Overhead for each piece.
 	inFlight int
@@ -160,6 +161,7 @@ func (c *Conn) abort() {
 // shut closes the connection below, and drops what has not been read.
 func (c *Conn) shut() {
 	c.socket.Close()
+	c.fetchHeld() // which cancels it
 	for c.unread.Len() > 0 && !c.reader.loan.isOut() {
 		c.dropFirst()
 	}

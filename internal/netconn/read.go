@@ -1,7 +1,7 @@
 package netconn
 
 // The read path. arriving queues each message, and lets a long one land in the buffer of a Read that
-// is waiting. read takes the messages in order.
+// is waiting or is about to come: see hold.go. read takes the messages in order.
 
 import (
 	"cmp"
@@ -20,9 +20,14 @@ func (c *Conn) Read(p []byte) (int, error) { return c.ReadFor(p, time.Time{}) }
 func (c *Conn) ReadFor(p []byte, pause time.Time) (int, error) {
 	c.reader.turn.Lock()
 	defer c.reader.turn.Unlock()
+	c.hold.inRead.Store(true)
+	defer c.hold.inRead.Store(false)
 	c.station.Lock()
 	defer c.station.Unlock()
 	n, err := c.read(p, pause)
+	if n >= minInPlace {
+		c.hold.lastLongRead = time.Now()
+	}
 	return n, c.fail("read", err)
 }
 
@@ -34,6 +39,11 @@ func (c *Conn) read(p []byte, pause time.Time) (int, error) {
 		}
 		if n := c.copyOut(p); n > 0 {
 			return n, nil
+		}
+		if m := c.hold.message; m != nil && c.unread.Len() == 1 {
+			c.landIn(p, m)
+			c.fetchHeld()
+			continue
 		}
 		if err := c.endOfStream(); err != nil {
 			return 0, err
@@ -49,13 +59,25 @@ func (c *Conn) read(p []byte, pause time.Time) (int, error) {
 }
 
 func (c *Conn) arriving(m *socket.Message) {
-	r := &c.reader
-	if c.unread.Len() == 0 && m.Length >= minInPlace && m.Length <= len(c.landing) && r.loan.begin(c.station, c.landing[:m.Length], r.deadline) {
-		m.Data, m.Region = c.landing[:m.Length], r.loan.region
-	}
+	c.fetchHeld()
+	isFirst := c.unread.Len() == 0
 	c.unread.Push(m)
-	if m.Length >= minInPlace {
-		r.wake() // to poll for it
+	if m.Length < minInPlace {
+		return
+	}
+	if isFirst && c.landing != nil {
+		c.landIn(c.landing, m)
+	} else {
+		c.holdIfWorthwhile(m)
+	}
+	c.reader.wake() // to poll for it
+}
+
+// landIn has a message land in a Read's buffer, if that has room and can be lent.
+func (c *Conn) landIn(p []byte, m *socket.Message) {
+	r := &c.reader
+	if m.Length <= len(p) && r.loan.begin(c.station, p[:m.Length], r.deadline) {
+		m.Data, m.Region = p[:m.Length], r.loan.region
 	}
 }
 

@@ -98,6 +98,7 @@ func (c *Conn) sendPiece(p []byte) (copied int, err error) {
 	sending, number := s.pieces.New()
 	if len(data) >= minInPlace && w.loan.begin(s, data, w.deadline) {
 		c.lent, c.lentDone = len(data), false
+		c.fetchHeld() // both ends may write before they read
 	} else {
 		data = s.buffers.Get(min(len(p), copiedPiece))
 		copied, sending.copied = copy(data, p), data
