@@ -100,8 +100,10 @@ def test_arrays_that_are_not_contiguous_travel_in_c_order(pair):
 
 def test_a_long_array_is_not_copied(listener):
     program = """
-        import resource, numpy
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        import pathlib, numpy
+        # getrusage would start from the parent's peak.
+        status = pathlib.Path("/proc/self/status")
+        peak = lambda: int(status.read_text().split("VmHWM:")[1].split()[0]) << 10
         values = numpy.ones(64 << 20, "int32")
         with odl_tb5.dial(sys.argv[1]) as peer:
             before = peak()
@@ -224,6 +226,17 @@ def test_an_exception_takes_the_buffer_back_from_a_stopped_peer(listener, alarm)
             peer.send(mapped)
         child.send_signal(signal.SIGCONT)
     assert child.returncode == 7
+
+
+def test_a_peer_that_is_killed_within_a_buffer_is_a_reset(listener, alarm):
+    with start_python(ECHO, listener.address) as child, listener.accept(60) as peer:
+        peer.receive(1)
+        stop(child)
+        alarm(child.kill)
+        with pytest.raises(ConnectionResetError, match=peer.peer):
+            peer.send(bytes(1 << 20))
+        with pytest.raises(ConnectionResetError):
+            peer.receive(1)
 
 
 def test_a_program_that_ends_without_closing_loses_nothing(listener):
