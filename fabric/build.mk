@@ -1,4 +1,4 @@
-# Long runs of the core's tests, outside CI. See docs/protocol.md.
+# Long runs of the core's tests, outside CI. See docs/internals/protocol.md.
 SCHEDULES ?= 1000000
 FUZZTIME ?= 1m
 

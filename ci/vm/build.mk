@@ -1,4 +1,4 @@
-# The kernel module's tests, in QEMU. See docs/test-vm.md.
+# The kernel module's tests, in QEMU. See docs/internals/test-vm.md.
 .PHONY: test-vm test-vm-short test-vm-kasan test-vm-stock test-vm-stock-short test-vm-stock-programs bench-odl0 lint-module
 LINT += lint-module
 TEST_PROGRAMS += build/test/exchange build/test/rig

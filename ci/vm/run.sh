@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Boots a test kernel in QEMU and runs scenarios in it on tbsim, one after another. See docs/test-vm.md.
+# Boots a test kernel in QEMU and runs scenarios in it on tbsim, one after another. See docs/internals/test-vm.md.
 # A scenario is a file, or the name of one in ci/vm/scenarios/. --all is all of those, and --short the ones so marked.
 set -euo pipefail
 

@@ -53,7 +53,7 @@ struct odl_shortcut_peer {
 	const uint32_t *consumed;
 };
 
-/* The start of an Eager frame, as in docs/protocol.md. */
+/* The start of an Eager frame, as in docs/internals/protocol.md. */
 struct odl_eager_frame {
 	uint8_t link_version, kind;
 	uint16_t frame_length;

@@ -1,4 +1,4 @@
-// Package wire encodes the frames that docs/protocol.md specifies.
+// Package wire encodes the frames that docs/internals/protocol.md specifies.
 //
 // A frame may lie in memory that its sender can still write, so each parser reads a field once,
 // into a structure, and callers check and use only that copy.
