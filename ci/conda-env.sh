@@ -13,6 +13,7 @@ impi) packages=("impi_rt=2021") ;;
 openmpi5) packages=("openmpi=5") ;;
 osu) packages=(--no-deps "mvapich=4.1") ;;
 rdma65) packages=("rdma-core=65") ;;
+pytorch) packages=("pytorch=2.13=cpu_generic*") ;;
 nccl) packages=("nccl>=2.30") ;;
 python) packages=("python=3.11" "numpy=2" lz4 pytest "ruff=0.16" "mypy=2.3") ;;
 *)

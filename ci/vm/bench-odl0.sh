@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Compares odl0 with thunderbolt-net on one cable, where each has one ring pair. docs/odl0.md has the method.
+# Compares odl0 with thunderbolt-net on one cable, where each has one ring pair. docs/internals/odl0.md has the method.
 # timeout: 900
 start_cables ring_pairs=2
 start_ip

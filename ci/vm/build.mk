@@ -1,5 +1,5 @@
 # The kernel module's tests, in QEMU. See docs/internals/test-vm.md.
-.PHONY: test-vm test-vm-short test-vm-kasan test-vm-stock test-vm-stock-short test-vm-stock-programs bench-odl0 lint-module
+.PHONY: test-vm test-vm-short test-vm-kasan test-vm-stock test-vm-stock-short test-vm-stock-programs test-manual bench-odl0 lint-module
 LINT += lint-module
 TEST_PROGRAMS += build/test/exchange build/test/rig
 
@@ -35,6 +35,9 @@ test-vm-stock: test-vm-stock-programs
 test-vm-stock-short: build/test/exchange build/test/rig
 	@$(call deps,vm)
 	ci/vm/run-stock.sh 6.12,6.1 --short $(OR_SKIP)
+
+test-manual: test-vm-stock-programs
+	ODL_PAGES_PATH=$$(ci/conda-env.sh pytorch)/bin ci/vm/run-stock.sh 6.12,6.1 manual manual-ring $(OR_SKIP)
 
 test-vm-stock-programs:
 	@$(call deps,build demo test vm ssh)

@@ -8,6 +8,8 @@ source "$REPO/ci/vm/remote.sh"
 source "$REPO/ci/vm/cluster.sh"
 # shellcheck source=ci/vm/systemd.sh
 source "$REPO/ci/vm/systemd.sh"
+# shellcheck source=ci/vm/manual.sh
+source "$REPO/ci/vm/manual.sh"
 
 PCI_DRIVER=/sys/bus/pci/drivers/thunderbolt
 

@@ -9,7 +9,7 @@ import (
 // Version is that of the map's JSON form. Fields may be added without a new one.
 const Version = 1
 
-// Map is a cluster as one of its hosts sees it. docs/cluster.md explains the fields.
+// Map is a cluster as one of its hosts sees it. docs/service.md explains the fields.
 type Map struct {
 	Version int `json:"version"`
 	// Hosts are in the order of their names, which are unique.

@@ -30,7 +30,7 @@ const (
 	reject
 )
 
-// header starts every message, and private data follows it. See docs/verbs-cm.md.
+// header starts every message, and private data follows it. See docs/internals/connections.md.
 type header struct {
 	Magic   [4]byte
 	Version uint8
