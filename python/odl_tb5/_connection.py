@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import operator
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -17,10 +18,14 @@ if TYPE_CHECKING:
 _LONGEST_TIMEOUT = 1e9  # seconds; it fits in 63 bits of nanoseconds
 
 
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"a timeout is a positive number of seconds or None, not {timeout}")
+
+
 class _Deadline:
     def __init__(self, timeout: float | None) -> None:
-        if timeout is not None and not timeout > 0:
-            raise ValueError(f"a timeout is a positive number of seconds or None, not {timeout}")
+        check_timeout(timeout)
         self._end = None if timeout is None else time.monotonic() + min(timeout, _LONGEST_TIMEOUT)
 
     def left(self) -> int:
@@ -58,7 +63,7 @@ class Connection:
 
     def receive(self, length: int) -> bytearray:
         """Return exactly that many bytes. Raise EOFError if the peer closes first."""
-        buffer = bytearray(length)
+        buffer = bytearray(operator.index(length))
         self.receive_into(buffer)
         return buffer
 

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from odl_tb5 import _tensor
 from odl_tb5._buffer import Buffer
-from odl_tb5._connection import Connection, dial
+from odl_tb5._connection import Connection, check_timeout, dial
 
 if TYPE_CHECKING:
     import builtins
@@ -66,7 +66,12 @@ class _TCPConnection:
     """A socket with the methods of a Connection."""
 
     def __init__(self, host: str, port: int, timeout: float | None) -> None:
-        self._socket = socket.create_connection((host, port), timeout)
+        try:
+            self._socket = socket.create_connection((host, port), timeout)
+        except OSError as error:
+            if error.strerror:
+                error.strerror = f"dial tcp {host}:{port}: {error.strerror}"
+            raise
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, buffer: Buffer) -> None:
@@ -127,13 +132,20 @@ class Client:
         self._transport = transport.strip().lower()
         if self._transport not in ("odl", "tcp"):
             raise ValueError(f'the transport is "odl" or "tcp", not {transport!r}')
-        self._host, self._port, self._timeout = host.strip(), port, timeout
+        if not isinstance(host, str) or "/" in host or host.count(":") == 1:
+            raise ValueError(f'the host is a name such as "left", with no scheme or port, not {host!r}')
+        if not str(port).strip().isdecimal() or not 0 < int(port) < 1 << 16:
+            raise ValueError(f"the port is a number from 1 to 65535, not {port!r}")
+        check_timeout(timeout)
+        self._host, self._port, self._timeout = host.strip(), int(port), timeout
         self._lock = threading.Lock()
         self._connection: Connection | _TCPConnection | None = None
         self._owner = os.getpid()
 
     def put(self, key: str, value: ArrayLike) -> None:
         """Store an array. If that raises StoreFullError, the key keeps its last value."""
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError("a masked array would lose its mask: store its data and its mask apart")
         array = np.asarray(value, order="C")
         metadata = _tensor.describe(array)
         if len(metadata) > _MAX_METADATA:

@@ -114,6 +114,20 @@ def test_keys(store):
         store.put("я" * 129, 0)
     with pytest.raises(TypeError, match="Python objects"):
         store.put("objects", [None])
+    with pytest.raises(TypeError, match="lose its mask"):
+        store.put("masked", np.ma.array([1, 2], mask=[0, 1]))
+
+
+def test_arguments_that_cannot_be_used(transport):
+    for arguments, complaint in [
+        (["localhost:29800"], "no scheme or port"),
+        (["tb5://localhost"], "no scheme or port"),
+        (["localhost", 70000], "from 1 to 65535"),
+        (["localhost", "http"], "from 1 to 65535"),
+        (["localhost", 29800, 0], "positive number"),
+    ]:
+        with pytest.raises(ValueError, match=complaint):
+            Client(*arguments, transport=transport)
 
 
 def test_the_limit_holds_and_loses_nothing(transport):
@@ -145,7 +159,7 @@ def test_a_client_outlives_its_server(transport):
         store.put("old", 1)
     with contextlib.closing(Server(first.port)):
         assert store.list() == []
-    with pytest.raises(ConnectionRefusedError):
+    with pytest.raises(ConnectionRefusedError, match=f"dial {transport} .*:{first.port}"):
         store.list()
 
 

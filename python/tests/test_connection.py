@@ -137,6 +137,8 @@ def test_buffers_that_cannot_be_used(pair):
         pair[0].receive_into(np.array([None]))
     with pytest.raises(BufferError, match="not writable"):
         pair[0].receive_into(b"fixed")
+    with pytest.raises(TypeError, match="integer"):
+        pair[0].receive(b"abc")
 
 
 def test_addresses_that_cannot_be_used(listener):
