@@ -14,7 +14,7 @@ sources = git ls-files -z --cached --others --exclude-standard -- $(1)
 GO_TEST := $(GO) test -trimpath -p 1 -count=1 -timeout 30m
 
 test:
-	@$(call deps,build demo test vm)
+	@$(call deps,build demo test desktop vm)
 	@rm -f build/skipped.txt
 	$(MAKE) test-go
 	$(MAKE) test-vm-short

@@ -102,7 +102,7 @@ func (h *Host) checkRing() Finding {
 
 func (h *Host) checkSpeed() Finding {
 	for _, d := range h.cables() {
-		if d.Gbps() < fullGbps && !h.speedIsUncertain(d) {
+		if h.TrainedSlowly(d) {
 			return found(Warning, "%s trained at %s, below the usual %d", d.Name, d.Speed(), fullGbps).
 				fix(replug, fullGbps)
 		}
@@ -113,6 +113,11 @@ func (h *Host) checkSpeed() Finding {
 		}
 		return d.Speed()
 	})
+}
+
+// TrainedSlowly reports whether a cable is known to run below the speed that every link can reach.
+func (h *Host) TrainedSlowly(d device.Device) bool {
+	return d.Gbps() < fullGbps && !h.speedIsUncertain(d)
 }
 
 // knowsFastLanes reports whether a kernel has learnt of 40 Gb/s lanes. Before 6.5 it reports them as 10.
