@@ -29,7 +29,7 @@ func (d *daemon) export() (err error) {
 	d.properties, err = prop.Export(d.conn, bus.Path, prop.Map{bus.Name: {
 		"DaemonState":        {Value: "running", Emit: prop.EmitConst},
 		"ConnectedPeerCount": {Value: uint32(0), Emit: prop.EmitTrue},
-		"SyncEnabled": {Value: d.sharing.enabled, Emit: prop.EmitTrue, Writable: true, Callback: d.switchSharing},
+		"SyncEnabled":        {Value: d.sharing.enabled, Emit: prop.EmitTrue, Writable: true, Callback: d.switchSharing},
 	}})
 	node := strings.Replace(interfaces, "</node>", introspect.IntrospectDataString+prop.IntrospectDataString+"</node>", 1)
 	return errors.Join(err,
