@@ -96,13 +96,13 @@ func (p *Plan) planModule(takeRings bool) {
 	h := p.host
 	unloadNet := takeRings && h.isLoaded(netModule)
 	// A module takes its rings when a cable logs in. One with no hosts is of a release that does not forward.
-	reload := h.isLoaded(module) && (unloadNet || takeRings && h.sparesARing() || !h.exists("/sys/class/odl_host"))
+	reload := h.isLoaded(module) && (unloadNet || takeRings && h.sparesARing() || !h.exists("/sys/class/misc/odl_host0"))
 	if reload && h.runsAJob() {
 		p.note("A job is using the module, so the modules stay as they are. Run setup again when it has ended, or reboot.")
 		return
 	}
 	if unloadNet {
-		p.add("unload thunderbolt-net, which ends every connection over its interfaces", h.command("modprobe", "--remove", netModule),
+		p.add("unload thunderbolt-net, which ends every connection over its interfaces", h.command("rmmod", netModule),
 			func(j *journal) { j.UnloadedNet = true })
 	}
 	if reload {
