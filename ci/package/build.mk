@@ -46,6 +46,7 @@ install-module:
 uninstall-module:
 	@ci/package/module.sh uninstall
 
+package: export ODL_DESKTOP_FILES = $(DESKTOP)
 package: all
 	@test -x '$(NFPM)' || GOBIN='$(ODL_CACHE)/bin' CGO_ENABLED=0 $(GO) install \
 		github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)

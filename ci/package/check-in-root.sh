@@ -57,13 +57,21 @@ passed "Python finds its package with no variable, and stores an array over odl"
 [[ $(grep -cE '^ok +(rdma-core|libfabric|transport|mpi) ' findings) == 4 ]]
 passed "odl doctor finds the installation whole"
 
+if dpkg --listfiles odl | grep -E 'odl_tb5_(daemon|tray)|dbus-1|systemd/user|applications'; then false; fi
+apt-get -qq install --yes --no-install-recommends ./odl-desktop_*.deb
+XDG_RUNTIME_DIR=$(mktemp -d) systemd-analyze verify --user --man=no odl-tb5-daemon.service
+desktop-file-validate /usr/share/applications/odl-tb5-tray.desktop
+ODL_LINK=sim dbus-run-session -- odl_tb5_daemon status | grep 'cable 0 .*ready'
+odl_tb5_tray --version
+passed "the desktop has a package of its own, and the session bus starts its daemon"
+
 apt-get -qq install --yes --no-install-recommends ./odl-dkms_*.deb
 dkms status odl_tb5 | grep ': installed'
 modinfo /lib/modules/*/updates/dkms/odl_tb5.ko* | grep -E '^(vermagic|depends):'
 getent group rdma
 passed "DKMS builds the module against Debian's headers"
 
-apt-get -qq remove --yes odl odl-dkms
+apt-get -qq remove --yes odl odl-desktop odl-dkms
 # dkms leaves its own empty directories.
 find /lib/modules/*/updates -type d -empty -delete 2>/dev/null || true
 files | diff before -

@@ -25,7 +25,7 @@ test-folder: $(DESKTOP)
 # The tray in Xfce's panel, under Xvfb. It leaves its screenshots in build/tray.
 test-tray: $(DESKTOP)
 	@$(call deps,desktop panel)
-	$(GO_TEST) -v -tags panel -run TestInAPanel ./internal/desktop/test
+	$(GO_TEST) -v -run TestInAPanel ./internal/desktop/test -screenshots '$(CURDIR)/build/tray'
 
 bench-folder: $(DESKTOP)
 	@$(call deps,desktop)

@@ -32,6 +32,7 @@ const busConfig = `<busconfig><type>session</type><listen>unix:tmpdir=/tmp</list
 type host struct {
 	t                  testing.TB
 	name, home, folder string
+	busAddress         string
 	env                []string
 	// wrapper goes before the daemon's name, and flags after it.
 	wrapper, flags []string
@@ -50,7 +51,7 @@ func newHost(t testing.TB, name string, env ...string) *host {
 	h.env = append([]string{
 		"HOME=" + h.home, "XDG_CONFIG_HOME=", "XDG_STATE_HOME=", "XDG_CACHE_HOME=", "XDG_DATA_HOME=", "LC_ALL=C.UTF-8",
 		"PATH=" + h.home + "/bin:" + testrun.Built(t, "bin") + ":" + os.Getenv("PATH"),
-		"ODL_LINK=sim", "ODL_SIM_HOST=" + name, h.stats.Env(),
+		"ODL_LINK=sim", "ODL_SIM_HOST=" + name, h.stats.Env(), "DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + h.home + "/no-system-bus",
 	}, env...)
 	write(t, h.configPath(), "# mine\n[monitor]\ninterval_ms=50\n")
 	write(t, h.home+"/bus.conf", fmt.Sprintf(busConfig, h.home+"/services"))
@@ -58,8 +59,14 @@ func newHost(t testing.TB, name string, env ...string) *host {
 	sessionBus := h.spawn(testrun.Tool(t, "dbus-daemon"), "--nofork", "--print-address", "--config-file", h.home+"/bus.conf")
 	sessionBus.WaitFor("guid=")
 	output := sessionBus.Output()
-	h.env = append(h.env, "DBUS_SESSION_BUS_ADDRESS="+strings.Fields(output[strings.Index(output, "unix:"):])[0])
+	h.busAddress = strings.Fields(output[strings.Index(output, "unix:"):])[0]
+	h.env = append(h.env, "DBUS_SESSION_BUS_ADDRESS="+h.busAddress)
 	return h
+}
+
+// offerService lets the host's bus start the service of an activation file.
+func (h *host) offerService(path string) {
+	write(h.t, h.home+"/services/"+filepath.Base(path), read(h.t, path))
 }
 
 // newHosts returns two hosts on one software cable, whose settings follow its ends.

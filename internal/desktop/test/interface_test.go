@@ -248,8 +248,7 @@ func TestTheBusStartsTheDaemon(t *testing.T) {
 	none := h.spawn(h.program(), "status").Wait()
 	assert.Equal(t, 3, none.Code, none.Output)
 
-	const service = bus.Name + ".service"
-	write(t, h.home+"/services/"+service, read(t, testrun.Built(t, "share/dbus-1/services/"+service)))
+	h.offerService(testrun.Built(t, "share/dbus-1/services/"+bus.Name+".service"))
 	assert.Equal(t, "([(0, 'ready', '(loopback)')],)", h.call("GetDevices"))
 	h.refused("running already")
 }
