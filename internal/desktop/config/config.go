@@ -32,6 +32,8 @@ var options = ini.LoadOptions{
 	Insensitive: true, IgnoreInlineComment: true, PreserveSurroundedQuote: true, IgnoreContinuation: true,
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Path returns where the user's file is.
 func Path() (string, error) {
 	dir, err := os.UserConfigDir()
@@ -63,7 +65,7 @@ func load(text []byte) (*ini.File, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("it holds zero bytes: save it as UTF-8")
 	}
-	file, err := ini.LoadSources(options, text)
+	file, err := ini.LoadSources(options, []byte(lineEnds.Replace(string(text))))
 	if err != nil {
 		return nil, errors.New(strings.TrimSpace(err.Error()))
 	}

@@ -21,6 +21,7 @@ func TestFormsThatPeopleWrite(t *testing.T) {
 	for name, text := range map[string]string{
 		"OdinLink's": "[sync]\nfolder=/home/jo/My Files\nenabled=true\n\n[monitor]\ninterval_ms=2000\n\n[rccl]\nstats_interval_ms=5000\n",
 		"Notepad's":  "\ufeff[sync]\r\nfolder=~/My Files\r\nenabled=true\r\n[monitor]\r\ninterval_ms=2000",
+		"old Mac's":  "[sync]\rfolder=~/My Files\renabled=true\r[monitor]\rinterval_ms=2000\r",
 		"spaced":     " [ Sync ]\n\tFolder = ~/My Files/  \n  ENABLED : Yes\n[MONITOR]\ninterval_ms = 2 000\n",
 		"quoted":     "[sync]\nfolder=\"$HOME/My Files\" # ours\nenabled='on'\n[monitor]\ninterval_ms=\"2000\"\n",
 		"commented":  "; mine\n[sync] # files\nfolder=${HOME}/My Files ; ours\nenabled=1;yes\n[monitor]\ninterval_ms=2s # slow\n",
