@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/godbus/dbus/v5"
 	"github.com/spf13/cobra"
 
 	"odl/internal/desktop/bus"
@@ -66,6 +68,9 @@ func (o *fileOptions) mover(method string) func(bus.Client, []string) error {
 	return func(c bus.Client, paths []string) error {
 		for _, path := range paths {
 			summary, err := bus.Ask[folder.Summary](c, method, o.host, path)
+			if failure, ok := errors.AsType[dbus.Error](err); ok && failure.Name == "org.freedesktop.DBus.Error.NoReply" {
+				return errors.New("the daemon has stopped, and resumes the transfer when it next starts")
+			}
 			if err != nil {
 				return err
 			}
