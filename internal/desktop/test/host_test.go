@@ -49,7 +49,8 @@ func newHost(t testing.TB, name string, env ...string) *host {
 	h := &host{t: t, name: name, home: t.TempDir(), stats: testrun.NewStats(t)}
 	h.folder = filepath.Join(h.home, "Shared")
 	h.env = append([]string{
-		"HOME=" + h.home, "XDG_CONFIG_HOME=", "XDG_STATE_HOME=", "XDG_CACHE_HOME=", "XDG_DATA_HOME=", "LC_ALL=C.UTF-8",
+		"HOME=" + h.home, "XDG_CONFIG_HOME=" + h.home + "/.config", "XDG_STATE_HOME=" + h.home + "/.local/state",
+		"XDG_CACHE_HOME=" + h.home + "/.cache", "XDG_DATA_HOME=" + h.home + "/.local/share", "LC_ALL=C.UTF-8",
 		"PATH=" + h.home + "/bin:" + testrun.Built(t, "bin") + ":" + os.Getenv("PATH"),
 		"ODL_LINK=sim", "ODL_SIM_HOST=" + name, h.stats.Env(), "DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + h.home + "/no-system-bus",
 	}, env...)

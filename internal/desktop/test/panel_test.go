@@ -106,8 +106,9 @@ func TestInAPanel(t *testing.T) {
 
 	input := func(args ...string) { a.spawn(append([]string{testrun.Tool(t, "xdotool")}, args...)...).Succeed() }
 	choose := func(keys ...string) {
+		a.awaitScreen("1-connected", func(s image.Image) bool { return !showsWindow(s, menuArea) })
 		input("mousemove", fmt.Sprint(icon.X), fmt.Sprint(icon.Y), "click", "3")
-		a.awaitScreen("2-menu", func(s image.Image) bool { return showsWindow(s, menuArea.Add(image.Pt(0, 40))) })
+		a.awaitScreen("2-menu", func(s image.Image) bool { return showsWindow(s, menuArea) })
 		input(append([]string{"key", "--delay", "300"}, keys...)...)
 		input("mousemove", "400", "290")
 	}
@@ -116,10 +117,11 @@ func TestInAPanel(t *testing.T) {
 	choose("Home", "Right", "Return")
 	awaitOutput(t, signals, `true, '{"test_type":"latency"`)
 	a.awaitScreen("3-test", func(s image.Image) bool { return showsWindow(s, notificationArea) })
-	a.awaitScreen("4-dropped", func(s image.Image) bool { return !showsWindow(s, notificationArea) })
+	a.awaitScreen("1-connected", func(s image.Image) bool { return !showsWindow(s, notificationArea) })
 
 	a.plug(0, "state=unplugged")
 	a.awaitScreen("4-dropped", func(s image.Image) bool { return showsIcon(s, grey) && showsWindow(s, notificationArea) })
+	a.awaitScreen("5-slow", func(s image.Image) bool { return !showsWindow(s, notificationArea) })
 	a.plug(0, "lanes=1 state=up")
 	a.awaitScreen("5-slow", func(s image.Image) bool { return showsIcon(s, orange) && showsWindow(s, notificationArea) })
 	a.stop()

@@ -52,7 +52,7 @@ func (r tray) awaitLine(label string) (id string) {
 	r.t.Helper()
 	line := regexp.MustCompile(`\((\d+), \{[^}]*'label': <'` + regexp.QuoteMeta(label))
 	await(r.t, "the menu's line "+label, func() bool {
-		match := line.FindStringSubmatch(r.ask("/StatusNotifierMenu", "com.canonical.dbusmenu.GetLayout", "0", "-1", "[]"))
+		match := line.FindStringSubmatch(r.ask("/StatusNotifierItem/menu", "com.canonical.dbusmenu.GetLayout", "0", "-1", "[]"))
 		if match != nil {
 			id = match[1]
 		}
@@ -63,7 +63,7 @@ func (r tray) awaitLine(label string) (id string) {
 
 func (r tray) click(label string) {
 	r.t.Helper()
-	r.ask("/StatusNotifierMenu", "com.canonical.dbusmenu.Event", r.awaitLine(label), "clicked", "<0>", "0")
+	r.ask("/StatusNotifierItem/menu", "com.canonical.dbusmenu.Event", r.awaitLine(label), "clicked", "<0>", "0")
 }
 
 func (r tray) awaitOpened() {
