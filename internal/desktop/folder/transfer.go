@@ -168,7 +168,6 @@ func (t *Transfer) tryFile(ctx context.Context, file Entry) error {
 	if err != nil {
 		return err
 	}
-	t.locked(func() { t.waiting = nil })
 	if holding.Sum != "" {
 		sum, err := t.From.Sum(ctx, file)
 		if err != nil {
@@ -184,6 +183,7 @@ func (t *Transfer) tryFile(ctx context.Context, file Entry) error {
 		return err
 	}
 	defer data.Close()
+	t.locked(func() { t.waiting = nil }) // both sides have answered
 	as, err := t.To.Receive(ctx, file, holding.Offset, data)
 	if err != nil {
 		return err
@@ -206,6 +206,7 @@ func (t *Transfer) persist(ctx context.Context, step func() error) error {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := step()
 		if CauseOf(err) != Interrupted {
+			t.locked(func() { t.waiting = nil })
 			return err
 		}
 		t.locked(func() { t.waiting = err })

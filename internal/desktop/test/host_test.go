@@ -19,10 +19,10 @@ import (
 	"odl/internal/testrun"
 )
 
-const (
-	lifetime = 20 * time.Minute
-	patience = 2 * time.Minute
-)
+// lifetime bounds each process, and patience each wait.
+const lifetime = 20 * time.Minute
+
+var patience = 2 * time.Minute
 
 // busConfig starts only the services of one directory.
 const busConfig = `<busconfig><type>session</type><listen>unix:tmpdir=/tmp</listen><servicedir>%s</servicedir>
