@@ -13,6 +13,6 @@ contents:
   - {src: root, dst: /, type: tree}
 overrides:
   deb:
-    depends: ["odl (= ${ODL_VERSION})", "default-dbus-session-bus | dbus-session-bus"]
+    depends: [odl, "default-dbus-session-bus | dbus-session-bus"]
   rpm:
-    depends: ["odl = ${ODL_VERSION}", dbus]
+    depends: [odl, dbus]
