@@ -9,6 +9,8 @@ const (
 	// MaxInject is the longest buffer that Inject copies. MPICH waits for the delivery of a longer
 	// send, which from this size on costs little beside the payload.
 	MaxInject = 8192
+	// MaxEager is the longest message that may travel before it has a receive.
+	MaxEager = eagerLimit
 	// MaxAtomicBytes is the most memory that one atomic operation covers.
 	MaxAtomicBytes = 1024
 	// MaxDatagram is the longest message on a UD queue pair: a 4 KiB MTU and a routing header.
@@ -65,6 +67,10 @@ const (
 	// Unhurried lets a Send or Write on an RC or UC queue pair succeed up to a millisecond late, or
 	// with the next operation that is not Unhurried. The peer then sends fewer frames and wakes us less.
 	Unhurried
+	// MayDivert lets a receive into Opaque memory take a message that cannot land there, because its
+	// sender could not pin it or the controller cannot reach ours. Completion.Buffer is then new memory
+	// that holds it. The message must be Matched, or longer than MaxEager.
+	MayDivert
 )
 
 // Datatype is the element type of an atomic operation.
@@ -146,7 +152,7 @@ type Op struct {
 
 // Receive is a buffer that waits for a message. It is copied as an Op is.
 type Receive struct {
-	// Flags may hold Tagged, Multi and Silent.
+	// Flags may hold Tagged, Multi, Silent and MayDivert.
 	Flags Flags
 	// Peer is the only source to accept, or nil for any. If that peer dies, the receive fails.
 	Peer   *Peer

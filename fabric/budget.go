@@ -64,7 +64,9 @@ type creditGrant struct {
 	recalled bool
 }
 
-func (g *creditGrant) setWindow(window int) { g.window, g.lowWater = uint32(window), uint32(window-window/8) }
+func (g *creditGrant) setWindow(window int) {
+	g.window, g.lowWater = uint32(window), uint32(window-window/8)
+}
 
 // fairWindow leaves half of the budget for messages, however many peers there are.
 func (e *Endpoint) fairWindow() int { return min(maxCredit, e.budget.limit/2/max(len(e.connected), 8)) }

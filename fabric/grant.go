@@ -54,11 +54,17 @@ type grant struct {
 // isWorthPinning reports whether a buffer should travel by grants. One that is opaque has to.
 func (p *Peer) isWorthPinning(guard mr.Guard, length uint64) bool {
 	from := p.endpoint.grants.from
-	return from != 0 && length > 0 && (length >= from || guard.IsOpaque()) && p.conn.Grants() != nil
+	return from != 0 && length > 0 && (length >= from && p.conn.Grants() != nil || guard.IsOpaque())
 }
 
 // pin returns a grant of the start of a buffer, or nil if there can be none.
 func (p *Peer) pin(memory mr.Segments, guard mr.Guard, length uint64, rights link.Rights) *grant {
+	if length > 0 && guard.IsOpaque() {
+		if err := p.checkOpaque(memory, guard, length, rights); err != nil {
+			p.explainUnpinned(true, length, err)
+			return nil
+		}
+	}
 	t, module, whole := &p.endpoint.grants, p.conn.Grants(), memory.Contiguous(0, length)
 	if t.from == 0 || module == nil || length == 0 || length > link.MaxGrant || uint64(len(whole)) != length || !guard.IsOpen() {
 		return nil
@@ -78,10 +84,10 @@ func (p *Peer) pin(memory mr.Segments, guard mr.Guard, length uint64, rights lin
 func (p *Peer) explainUnpinned(isDmabuf bool, length uint64, err error) {
 	level, text := zap.DebugLevel, "cannot pin a buffer, so it is copied"
 	if isDmabuf {
-		level, text = zap.ErrorLevel, "cannot attach a dma-buf to the controller"
+		level, text = zap.ErrorLevel, "the controller cannot reach a dma-buf that the processor cannot map"
 	}
 	if entry := p.endpoint.port.Log.Check(level, text); entry != nil {
-		entry.Write(zap.Uint64("bytes", length), zap.Error(err))
+		entry.Write(zap.Stringer("peer", p.address), zap.Uint64("bytes", length), zap.Error(err))
 	}
 }
 

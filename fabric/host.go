@@ -118,6 +118,9 @@ type Cable struct {
 	PeerVendor, PeerName string
 }
 
+// HasDirectRing reports whether the cable could receive straight into a program's memory when it last came up.
+func (c *Cable) HasDirectRing() bool { return device.HasDirectRing(os.DirFS("/"), c.Index) }
+
 // Cables lists the cables, within ODL_DEVICES. An error is about those that could not be opened.
 func Cables() ([]Cable, error) {
 	s, err := readSettings()

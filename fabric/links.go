@@ -32,7 +32,7 @@ type hostLinks struct {
 
 func openLinks(s settings.Settings, host HostID, number uint16, watcher link.Watcher) (*hostLinks, error) {
 	l := &hostLinks{settings: s, host: host}
-	if s.Link == "tb" || s.Link == settings.Auto && s.SimHost == "" {
+	if s.UsesCables() {
 		l.cables = &cableFinder{host: host, only: s.Devices}
 		l.cables.list()
 	}

@@ -72,7 +72,7 @@ func (e *Endpoint) takeReceive() *receive {
 // newReceive copies a checked Receive.
 func (e *Endpoint) newReceive(from *Receive) *receive {
 	r := e.takeReceive()
-	r.peer, r.flags, r.cookie, r.multi.minFree = from.Peer, from.Flags&(Tagged|Multi|Silent), from.Cookie, uint64(from.MinFree)
+	r.peer, r.flags, r.cookie, r.multi.minFree = from.Peer, from.Flags&(Tagged|Multi|Silent|MayDivert), from.Cookie, uint64(from.MinFree)
 	r.into, r.guard = r.into.Append(from.Buffer), appendGuard(r.guard, from.Regions)
 	return r
 }

@@ -224,6 +224,7 @@ func (p *Peer) onData(body []byte) bool {
 	}
 	e := p.endpoint
 	if r := e.receives.Find(data.Sink); r != nil && r.peer == p && r.isPulling {
+		r.divert(&data)
 		ok = p.place(&data, payload, &r.dataSink, r.guard, r.grant, &r.status)
 		if ok {
 			p.finishIfPulled(r)

@@ -68,6 +68,9 @@ func Read(getenv func(string) string) (Settings, error) {
 	return s, errors.Join(failures...)
 }
 
+// UsesCables reports whether the settings allow real cables.
+func (s *Settings) UsesCables() bool { return s.Link == "tb" || s.Link == Auto && s.SimHost == "" }
+
 // SetLink sets Link.
 func (s *Settings) SetLink(text string) error {
 	if !slices.Contains([]string{Auto, "shm", "sim", "tb"}, text) {
