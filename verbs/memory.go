@@ -103,6 +103,7 @@ type registration struct {
 	memory []byte
 	iova   uint64
 	access uint32
+	opaque *fabric.Opaque
 }
 
 // remoteAccess translates the access flags of a region or a queue pair.
@@ -134,7 +135,7 @@ func checkAccess(access uint32) error {
 // register makes the memory reachable. With a key of 0 it gets a random one.
 func (r registration) register(key uint64) (*fabric.Region, error) {
 	config := fabric.RegionConfig{
-		Memory: [][]byte{r.memory}, Base: r.iova, Access: remoteAccess(r.access), Key: key,
+		Memory: [][]byte{r.memory}, Base: r.iova, Access: remoteAccess(r.access), Key: key, Opaque: r.opaque,
 		Cookie: fabric.Cookie{Context: uint64(r.access)},
 	}
 	if r.access&C.IBV_ACCESS_ZERO_BASED != 0 {
@@ -198,7 +199,7 @@ func odl_verbs_reg_mr(c *C.struct_ibv_mr, iova C.uint64_t, access C.int) C.int {
 		if err != nil {
 			return err
 		}
-		return (&mr{c: c, registration: registration{pdOf(c.pd), memory, uint64(iova), uint32(access)}}).create()
+		return (&mr{c: c, registration: registration{pd: pdOf(c.pd), memory: memory, iova: uint64(iova), access: uint32(access)}}).create()
 	}, zap.Uintptr("addr", uintptr(c.addr)), number("length", c.length), number("access", access))
 }
 
@@ -216,11 +217,12 @@ func (r registration) cpuAccess() dmabuf.Access {
 func odl_verbs_reg_dmabuf_mr(c *C.struct_ibv_mr, offset, iova C.uint64_t, fd, access C.int) C.int {
 	return control("ibv_reg_dmabuf_mr", func() (err error) {
 		m := &mr{c: c, registration: registration{pd: pdOf(c.pd), iova: uint64(iova), access: uint32(access)}}
-		if m.dmabuf, err = dmabuf.Map(int(fd), uint64(offset), uint64(c.length), m.cpuAccess()); err != nil {
+		if m.dmabuf, err = dmabuf.Open(int(fd), uint64(offset), uint64(c.length), m.cpuAccess()); err != nil {
 			return err
 		}
-		m.memory = m.dmabuf.Bytes()
-		if err = errors.Join(m.dmabuf.Begin(m.cpuAccess()), checkAccess(m.access)); err == nil {
+		m.memory, m.opaque = m.dmabuf.Bytes(), m.dmabuf.Opaque()
+		err = errors.Join(m.dmabuf.Begin(m.cpuAccess()), checkAccess(m.access))
+		if err == nil {
 			err = m.create()
 		}
 		if err != nil {

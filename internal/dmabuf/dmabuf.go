@@ -1,4 +1,5 @@
-// Package dmabuf maps a dma-buf for the CPU, which is what copies it to and from frames.
+// Package dmabuf makes a range of a dma-buf usable by the core: mapped for the CPU, like ordinary memory,
+// or opaque, so that only the controller touches it.
 package dmabuf
 
 import (
@@ -8,9 +9,11 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"odl/fabric"
 )
 
-// Access says what the CPU does to a buffer. The values are DMA_BUF_SYNC_READ and _WRITE.
+// Access says what odl does to a buffer. The values are DMA_BUF_SYNC_READ and _WRITE.
 type Access uint64
 
 // The kinds of access.
@@ -27,31 +30,25 @@ const (
 	syncEnd   = 4
 )
 
-// Buffer is a mapped range of a dma-buf. It does not depend on the caller's descriptor.
+// Buffer is a range of a dma-buf. It does not depend on the caller's descriptor.
 type Buffer struct {
 	mapping, bytes []byte
-	fd             int // for the sync ioctl; -1 for a memfd, which needs none
-	shared         *sharing
-	writing        bool // between Begin and End, with Write
+	fd             int            // -1 for a memfd, which has no fences and needs no sync ioctl
+	opaque         *fabric.Opaque // nil if the CPU has the bytes
+	shared         *sharing       // nil if it has not
+	writing        bool           // between Begin and End, with Write
 }
 
 // Map maps a range of a dma-buf, or of a memfd sealed against shrinking, which is what udmabuf is
 // made from and cannot fault either. Errno turns an error into what a C caller expects.
 //
 // A negative fd gets EOPNOTSUPP and not EBADF. It is how NCCL and UCX ask whether any GPU's memory
-// can be registered; they take EBADF for a yes, and have no fallback when a registration then fails.
+// can be registered. They take EBADF for a yes, then receive at any offset and from any host, and have
+// no fallback when that fails.
 func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
-	if fd < 0 {
-		return nil, fmt.Errorf("only dma-bufs that the CPU can map are served: %w", unix.EOPNOTSUPP)
-	}
-	file, isDmabuf, err := inspect(fd)
+	file, isDmabuf, err := inspectRange(fd, offset, length)
 	if err != nil {
-		return nil, fmt.Errorf("descriptor %d: %w", fd, err)
-	}
-	size := uint64(file.Size)
-	if length == 0 || offset > size || length > size-offset {
-		return nil, fmt.Errorf("%d bytes at offset %d are not a range of a %d-byte dma-buf: %w",
-			length, offset, size, unix.EINVAL)
+		return nil, err
 	}
 	protection := unix.PROT_READ
 	if access&Write != 0 {
@@ -63,7 +60,7 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	case errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOMEM):
 		return nil, fmt.Errorf("mapping a dma-buf: %w", err)
 	case err != nil:
-		return nil, fmt.Errorf("the CPU cannot map this dma-buf (%s): %w", err.Error(), unix.EOPNOTSUPP)
+		return nil, fmt.Errorf("%w (%s): %w", errUnmappable, err.Error(), unix.EOPNOTSUPP)
 	}
 	b := &Buffer{mapping: mapping, bytes: mapping[offset:], fd: -1}
 	if isDmabuf {
@@ -74,6 +71,20 @@ func Map(fd int, offset, length uint64, access Access) (*Buffer, error) {
 	}
 	b.shared = share(file.Ino)
 	return b, nil
+}
+
+func inspectRange(fd int, offset, length uint64) (file unix.Stat_t, isDmabuf bool, err error) {
+	if fd < 0 {
+		return file, false, fmt.Errorf("not every GPU's memory can be served: %w", unix.EOPNOTSUPP)
+	}
+	if file, isDmabuf, err = inspect(fd); err != nil {
+		return file, false, fmt.Errorf("descriptor %d: %w", fd, err)
+	}
+	if size := uint64(file.Size); length == 0 || offset > size || length > size-offset {
+		return file, false, fmt.Errorf("%d bytes at offset %d are not a range of a %d-byte dma-buf: %w",
+			length, offset, size, unix.EINVAL)
+	}
+	return file, isDmabuf, nil
 }
 
 func inspect(fd int) (file unix.Stat_t, isDmabuf bool, err error) {
@@ -97,12 +108,15 @@ func Errno(err error) unix.Errno {
 	return errno
 }
 
-// Bytes returns the range. It may be touched between Begin and End, and until Close.
+// Bytes returns the range. It may be touched between Begin and End, and until Close, unless it is opaque.
 func (b *Buffer) Bytes() []byte { return b.bytes }
 
 // Begin makes what devices wrote visible to the CPU. It waits for the buffer's implicit fences, so
 // it must not be called with an endpoint locked. Brackets may overlap.
 func (b *Buffer) Begin(access Access) error {
+	if b.opaque != nil {
+		return b.awaitFences(access)
+	}
 	b.shared.starting.Lock()
 	defer b.shared.starting.Unlock()
 	var change int32
@@ -117,6 +131,9 @@ func (b *Buffer) Begin(access Access) error {
 
 // End makes what the CPU wrote visible to devices. It waits for nothing, so a Handler may call it.
 func (b *Buffer) End(access Access) error {
+	if b.opaque != nil {
+		return nil
+	}
 	defer b.stopWriting()
 	return b.sync(syncEnd | uint64(access))
 }
@@ -143,11 +160,13 @@ func (b *Buffer) sync(flags uint64) error {
 
 // Close unmaps the buffer. Nothing may be using its bytes.
 func (b *Buffer) Close() {
-	if b.shared == nil {
+	if b.mapping == nil {
 		return
 	}
-	b.stopWriting()
-	b.shared.leave()
+	if b.shared != nil {
+		b.stopWriting()
+		b.shared.leave()
+	}
 	_ = unix.Munmap(b.mapping) // fails only for a range that is not mapped
 	if b.fd >= 0 {
 		_ = unix.Close(b.fd)
