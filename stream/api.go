@@ -245,16 +245,15 @@ func withDmabuf(fd C.int, offset, length uint64, access dmabuf.Access, call func
 	} else if length > maxMessage {
 		return status(unix.EMSGSIZE)
 	}
-	mapping, err := dmabuf.Map(int(fd), offset, length, access)
+	mapping, err := dmabuf.Open(int(fd), offset, length, access)
 	loan := lent{Buffer: mapping}
 	if err == nil {
 		defer func() {
 			if !loan.kept {
-				_ = mapping.End(access) // the CPU wrote nothing, so there is nothing to lose
-				mapping.Close()
+				_ = loan.close(access) // the CPU wrote nothing, so there is nothing to lose
 			}
 		}()
-		err = mapping.Begin(access)
+		err = errors.Join(mapping.Begin(access), loan.register())
 	}
 	if err != nil {
 		fabric.Log().Info("refusing a dma-buf", zap.Error(err))
@@ -266,7 +265,10 @@ func withDmabuf(fd C.int, offset, length uint64, access dmabuf.Access, call func
 //export odl_tb5_stream_send_dmabuf
 func odl_tb5_stream_send_dmabuf(h C.odl_tb5_t, id, dst C.uint8_t, fd C.int, offset, length C.uint64_t) C.int {
 	return withDmabuf(fd, uint64(offset), uint64(length), dmabuf.Read, func(mapping *lent) C.int {
-		return sendOnStream(h, id, dst, mapping.Bytes())
+		if dst == doubleStream {
+			return status(unix.EINVAL)
+		}
+		return onStream(h, id, func(d *device, s *stream) unix.Errno { return d.sendMapped(s, uint8(dst), mapping) })
 	})
 }
 
@@ -333,7 +335,7 @@ func odl_tb5_recv(h C.odl_tb5_t, offset, length C.size_t) C.int {
 //export odl_tb5_send_dmabuf
 func odl_tb5_send_dmabuf(h C.odl_tb5_t, fd C.int, offset C.off_t, length C.size_t) C.int {
 	return withDmabuf(fd, uint64(offset), uint64(length), dmabuf.Read, func(mapping *lent) C.int {
-		return onDevice(h, func(d *device) unix.Errno { return d.sendDouble(mapping.Bytes()) })
+		return onDevice(h, func(d *device) unix.Errno { return d.sendMapped(&d.streams[doubleStream], doubleStream, mapping) })
 	})
 }
 

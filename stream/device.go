@@ -74,7 +74,7 @@ func openOn(cable cable) (*device, error) {
 	}
 	err := errors.Join(d.ready.open(), d.double.open())
 	if err == nil {
-		d.endpoint, err = d.cable.attach(socket.Config{Lanes: streams, MaxMessage: maxMessage, Events: socket.Events{
+		d.endpoint, err = d.cable.attach(socket.Config{Lanes: streams, MaxMessage: maxMessage, Opaque: true, Events: socket.Events{
 			Connected: d.connected, Disconnected: d.disconnected, Notified: d.notified,
 			Arriving: d.arriving, Arrived: d.arrived, Sent: d.sent, Writable: d.writable,
 			Unlocking: d.unlocking, Broken: d.breakDown,
@@ -153,6 +153,9 @@ func (d *device) closeEndpoint(errno unix.Errno) {
 		if r.stream != nil && !r.done {
 			d.finish(r, errno)
 		}
+	}
+	for _, m := range d.outgoing.All() {
+		m.closeMapping()
 	}
 }
 

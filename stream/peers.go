@@ -160,11 +160,13 @@ func (d *device) removePeer(p *peer, why error) {
 		if to := &d.destinations[id]; to.holder == p {
 			to.open, to.gone = false, errno
 		}
+		// What waited at the peer has gone with it.
+		d.streams[id].dropMessages(func(m *socket.Message) bool { return m.IsHeld() && m.Conn.Context == p })
 		// After an orderly close, readers go on waiting: a server outlives its clients.
 		if s := &d.streams[id]; s.open && errno != unix.EPIPE && (p.talked[id] || len(d.peers) == 0) {
 			s.lost = errno
-			d.match(s)
 		}
+		d.match(&d.streams[id])
 	}
 	d.wakeAll()
 }
@@ -179,6 +181,8 @@ func errnoOf(status fabric.Status) unix.Errno {
 		return unix.ECONNRESET
 	case fabric.ErrCableDown, fabric.ErrUnreachable:
 		return unix.ENOTCONN
+	case fabric.ErrAccess, fabric.ErrLocalAccess:
+		return unix.EOPNOTSUPP
 	default:
 		return unix.EIO
 	}

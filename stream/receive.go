@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"odl/fabric"
 	"odl/fabric/socket"
 	"odl/internal/dmabuf"
 )
@@ -19,11 +20,11 @@ type request struct {
 	stream     *stream
 	generation uint32
 	buffer     []byte
-	mapping    *dmabuf.Buffer // what buffer is part of, if not nil; the request closes it
+	mapping    *lent // what buffer is part of, if not nil; the request closes it
 	// An asynchronous request has no caller waiting. A bound one is being filled by the endpoint, and is
-	// the Context of its message.
-	asynchronous, bound, done bool
-	result                    received
+	// the Context of its message. If it is reflected too, that message is whole in our own memory.
+	asynchronous, bound, reflected, done bool
+	result                               received
 }
 
 type received struct {
@@ -36,12 +37,14 @@ type received struct {
 func (d *device) arriving(m *socket.Message) {
 	s := &d.streams[m.Lane]
 	m.Conn.Context.(*peer).talked[s.id] = true
-	if s.messages.Len() == 0 && s.requests.Len() > 0 {
-		if r := *s.requests.At(0); m.Length <= len(r.buffer) {
-			r.bound, m.Context, m.Data = true, r, r.buffer[:m.Length]
+	s.messages.Push(m)
+	if m.IsHeld() {
+		d.match(s)
+	} else if s.messages.Len() == 1 && s.requests.Len() > 0 {
+		if r := *s.requests.At(0); m.Length <= len(r.buffer) && (m.Length > fabric.MaxEager || !r.mapping.isOpaque()) {
+			r.bound, m.Context, m.Data, m.Region = true, r, r.buffer[:m.Length], r.mapping.opaqueRegion()
 		}
 	}
-	s.messages.Push(m)
 }
 
 func (d *device) arrived(m *socket.Message) {
@@ -52,12 +55,24 @@ func (d *device) arrived(m *socket.Message) {
 		// The stream was closed meanwhile.
 		d.finish(r, unix.ECANCELED)
 		m.Release()
+	case m.Err != nil && bound && r.reflected:
+		d.finish(s.requests.Pop(), reflectionFailed(m.Err))
+		m.Context, m.Err = nil, nil
+	case isUnreachable(m.Err) && m == *s.messages.At(0):
+		// The message was held, and its sender is told too.
+		s.messages.Pop().Release()
+		if s.requests.Len() > 0 {
+			d.finish(s.requests.Pop(), unix.EOPNOTSUPP)
+		}
 	case m.Err != nil:
 		if bound {
 			r.bound = false
 		}
 		s.dropMessages(func(other *socket.Message) bool { return other == m })
 		s.lost = cmp.Or(s.lost, unix.ECONNRESET)
+	case bound && !r.reflected && r.mapping.isOpaque() && m.Region == nil:
+		// It had to land in our own memory.
+		r.bound, m.Context = false, nil
 	}
 	d.match(s)
 }
@@ -65,39 +80,54 @@ func (d *device) arrived(m *socket.Message) {
 // match gives a stream's whole messages to its requests, in order.
 func (d *device) match(s *stream) {
 	for s.requests.Len() > 0 && s.readable() {
-		r := s.requests.Pop()
-		if s.messages.Len() == 0 {
-			d.finish(r, s.lost)
-			if s.requests.Len() == 0 {
-				s.lost = 0
-			}
+		if s.messages.Len() > 0 {
+			d.matchFirst(s)
 			continue
 		}
-		m := *s.messages.At(0)
-		r.result = received{source: uint8(m.Tag), length: uint32(m.Length)}
-		switch {
-		case r.bound:
-			m.Data = nil
-		case s.id != doubleStream && m.Length > len(r.buffer):
-			d.finish(r, unix.EMSGSIZE)
-			continue
-		default:
-			m.Data = m.Data[copy(r.buffer, m.Data):]
-		}
-		d.finish(r, 0)
-		if len(m.Data) == 0 {
-			s.messages.Pop().Release()
+		d.finish(s.requests.Pop(), s.lost)
+		if s.requests.Len() == 0 {
+			s.lost = 0
 		}
 	}
 	d.waiters[s.id].wake()
 }
 
-// readable reports whether a receive would end at once.
+// matchFirst ends the first request with the first message, or starts a transfer between them.
+func (d *device) matchFirst(s *stream) {
+	r, m := *s.requests.At(0), *s.messages.At(0)
+	r.result = received{source: uint8(m.Tag), length: uint32(m.Length)}
+	switch {
+	case r.bound:
+		m.Context, m.Data = nil, m.Data[min(len(r.buffer), len(m.Data)):]
+	case s.id != doubleStream && m.Length > len(r.buffer):
+		d.finish(s.requests.Pop(), unix.EMSGSIZE)
+		return
+	case m.IsHeld():
+		if r.fetch(m) != nil {
+			s.messages.Pop().Release()
+		}
+		return
+	case r.mapping.isOpaque():
+		if errno := d.reflect(r, m); errno != 0 {
+			d.finish(s.requests.Pop(), errno)
+		}
+		return
+	default:
+		m.Data = m.Data[copy(r.buffer, m.Data):]
+	}
+	d.finish(s.requests.Pop(), 0)
+	if len(m.Data) == 0 {
+		s.messages.Pop().Release()
+	}
+}
+
+// readable reports whether a receive would end without a further call by the other program.
 func (s *stream) readable() bool {
 	if s.messages.Len() == 0 {
 		return s.lost != 0
 	}
-	return (*s.messages.At(0)).Done
+	m := *s.messages.At(0)
+	return m.Done || m.IsHeld()
 }
 
 // dropMessages takes messages out of the queue. One that is landing in a request is released in arrived.
@@ -119,10 +149,9 @@ func (d *device) forgetMessages(s *stream, from *peer) {
 
 func (d *device) finish(r *request, errno unix.Errno) {
 	if r.mapping != nil {
-		if err := r.mapping.End(dmabuf.Write); err != nil && errno == 0 {
+		if err := r.mapping.close(dmabuf.Write); err != nil && errno == 0 {
 			errno = dmabuf.Errno(err)
 		}
-		r.mapping.Close()
 	}
 	s := r.stream
 	r.done, r.result.errno = true, errno
@@ -142,7 +171,7 @@ func (d *device) finish(r *request, errno unix.Errno) {
 }
 
 // request queues a receive, which takes over the mapping. An asynchronous one may be gone on return.
-func (d *device) request(s *stream, buffer []byte, mapping *dmabuf.Buffer, asynchronous bool) *request {
+func (d *device) request(s *stream, buffer []byte, mapping *lent, asynchronous bool) *request {
 	r, number := d.requests.New()
 	*r = request{number: number, stream: s, generation: s.generation, buffer: buffer, mapping: mapping, asynchronous: asynchronous}
 	if s.id == doubleStream {
@@ -183,7 +212,17 @@ func (d *device) await(r *request) received {
 // lent is a mapping that its lender closes, unless the borrower has kept it.
 type lent struct {
 	*dmabuf.Buffer
-	kept bool
+	region *fabric.Region // nil unless the buffer is opaque
+	kept   bool
+}
+
+// close ends the access and lets go of the buffer. It may be called again.
+func (l *lent) close(access dmabuf.Access) error {
+	if l.region != nil {
+		l.region.Close()
+	}
+	defer l.Close()
+	return l.End(access)
 }
 
 // takeMapped receives into a dma-buf. With O_NONBLOCK it only posts the receive.
@@ -191,9 +230,14 @@ func (d *device) takeMapped(s *stream, mapping *lent) unix.Errno {
 	if s.requests.Len() >= maxRequests {
 		return unix.ENOBUFS
 	}
+	if mapping.isOpaque() {
+		if errno := d.checkOpaque(mapping, true); errno != 0 {
+			return errno
+		}
+	}
 	mapping.kept = true
 	asynchronous := d.ready.nonblocking()
-	r := d.request(s, mapping.Bytes(), mapping.Buffer, asynchronous)
+	r := d.request(s, mapping.Bytes(), mapping, asynchronous)
 	if asynchronous {
 		return 0
 	}

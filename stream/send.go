@@ -8,11 +8,13 @@ import (
 
 	"odl/fabric"
 	"odl/fabric/socket"
+	"odl/internal/dmabuf"
 	"odl/internal/fifo"
 )
 
 // minBorrowed is the length from which a blocking send waits for delivery instead of copying.
-const minBorrowed = 1 << 20
+// It is where the core begins to send straight from the caller's pages.
+const minBorrowed = 256 << 10
 
 // destination is a stream at the other end.
 type destination struct {
@@ -36,6 +38,31 @@ type outgoing struct {
 	borrowed    bool // data is the caller's, who holds a reference
 	reported    bool
 	references  int
+	// mapping, unless nil, is the opaque buffer that has data. Such a message is reported with its
+	// outcome, and only once no peer can read it any more.
+	mapping *lent
+	outcome unix.Errno
+}
+
+func (m *outgoing) closeMapping() {
+	if m.mapping != nil {
+		_ = m.mapping.close(dmabuf.Read) // nothing was written, so there is nothing to lose
+	}
+}
+
+// newOutgoing returns a message with one reference, which is the caller's.
+func (d *device) newOutgoing(s *stream, dst uint8, data []byte) *outgoing {
+	m, number := d.outgoing.New()
+	*m = outgoing{number: number, source: s.id, dst: dst, data: data, references: 1}
+	return m
+}
+
+// sendMapped is send for a dma-buf.
+func (d *device) sendMapped(s *stream, dst uint8, mapping *lent) unix.Errno {
+	if mapping.isOpaque() {
+		return d.sendOpaque(s, dst, mapping)
+	}
+	return d.send(s, dst, mapping.Bytes())
 }
 
 // send queues a message once its destination has room.
@@ -44,27 +71,13 @@ func (d *device) send(s *stream, dst uint8, data []byte) unix.Errno {
 		return errno
 	}
 	to := &d.destinations[dst]
-	m, number := d.outgoing.New()
-	*m = outgoing{number: number, source: s.id, dst: dst, data: data, references: 1}
+	m := d.newOutgoing(s, dst, data)
 	m.borrowed = to.open && len(data) >= minBorrowed && !d.ready.nonblocking()
 	if !m.borrowed {
 		m.data = d.buffers.Get(len(data))
 		copy(m.data, data)
 	}
-	s.undelivered++
-	d.undelivered++
-	if s.id == doubleStream {
-		d.double.tx.submit(len(data))
-	}
-	if !to.open {
-		to.early.Push(m)
-		to.earlyCost += len(data) + socket.Overhead
-		for _, p := range d.peers {
-			d.transmit(p, m)
-		}
-		return 0
-	}
-	d.transmit(to.holder, m)
+	d.enqueue(m)
 	var errno unix.Errno
 	if m.borrowed {
 		// Not even a signal may end this wait while the endpoint reads the caller's memory.
@@ -78,6 +91,26 @@ func (d *device) send(s *stream, dst uint8, data []byte) unix.Errno {
 	}
 	d.release(m, errno)
 	return errno
+}
+
+// enqueue sends a message to its destination's holder, or as an early one to every peer.
+func (d *device) enqueue(m *outgoing) {
+	d.streams[m.source].undelivered++
+	d.undelivered++
+	if m.source == doubleStream {
+		d.double.tx.submit(len(m.data))
+	}
+	to := &d.destinations[m.dst]
+	if to.open {
+		d.transmit(to.holder, m)
+		return
+	}
+	m.references++
+	to.early.Push(m)
+	to.earlyCost += len(m.data) + socket.Overhead
+	for _, p := range d.peers {
+		d.transmit(p, m)
+	}
 }
 
 func (d *device) waitForRoom(s *stream, dst uint8) unix.Errno {
@@ -118,7 +151,7 @@ func (d *device) writable(_ *socket.Conn, dst uint8) { d.waiters[dst].wake() }
 func (d *device) transmit(p *peer, m *outgoing) {
 	p.talked[m.source] = true
 	m.references++
-	if err := p.conn.Send(m.dst, uint16(m.source), m.data, m.number); err != nil {
+	if err := p.conn.SendFrom(m.mapping.opaqueRegion(), m.dst, uint16(m.source), m.data, m.number); err != nil {
 		panic(err) // a peer whose connection has ended is no longer listed
 	}
 }
@@ -140,18 +173,26 @@ func (d *device) setHolder(dst uint8, p *peer) {
 
 func (d *device) sent(number uint64, status fabric.Status) {
 	m := d.outgoing.Get(number)
-	if status == fabric.OK {
+	if m.mapping != nil {
+		m.noteOutcome(status)
+	} else if status == fabric.OK {
 		d.report(m, 0)
 	}
-	d.waiters[m.source].wake()
 	d.release(m, errnoOf(status))
 }
 
 // release drops a reference. If it was the last and no peer has the message, that is a failure.
 func (d *device) release(m *outgoing, failure unix.Errno) {
+	if m.borrowed {
+		d.waiters[m.source].wake()
+	}
 	m.references--
 	if m.references > 0 {
 		return
+	}
+	if m.mapping != nil {
+		m.closeMapping()
+		failure = m.outcome
 	}
 	d.report(m, failure)
 	if !m.borrowed {

@@ -42,6 +42,11 @@ type Conn struct {
 	// peerStatus says why the peer is down, or is OK.
 	peerStatus fabric.Status
 	lanes      []lane
+
+	// lastNumber is that of the latest held or reflected body. reflecting counts our reflections in
+	// flight, and mirrors the peer's.
+	lastNumber          uint64
+	reflecting, mirrors int
 }
 
 // Listen has accept called, as one of the Events, with each connection that is dialed to a service.
@@ -216,7 +221,7 @@ func (c *Conn) Close() {
 	}
 	c.disconnect(fabric.ErrClosed)
 	c.cancel(tagged)
-	c.cancel(receiveBody)
+	c.cancelBodies()
 	c.post(operation{purpose: sendRecord, tag: lastTag})
 	c.post(operation{purpose: sendClose, record: record{kind: closing, tag: version}})
 	c.discardNext()
@@ -230,6 +235,12 @@ func (c *Conn) Closing() bool { return c.closed.Load() && !c.closeDelivered && !
 func (c *Conn) cancel(p purpose) {
 	for c.endpoint.core.Cancel(c.context(p)) {
 	}
+}
+
+func (c *Conn) cancelBodies() {
+	c.cancel(receiveBody)
+	c.cancel(receiveOutward)
+	c.cancel(receiveReturn)
 }
 
 // discardNext drops the next tagged message or body. If the peer is down, it drops all that are stored.
@@ -272,7 +283,7 @@ func (e *Endpoint) disconnectLost() {
 	e.lost = nil
 	for _, c := range lost {
 		// The core keeps the receives for a peer that closed in good order until ODL_TIMEOUT.
-		c.cancel(receiveBody)
+		c.cancelBodies()
 		if c.closed.Load() {
 			c.cancel(discard)
 			c.discardNext()

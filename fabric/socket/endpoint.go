@@ -36,7 +36,10 @@ type Config struct {
 	// Lanes is how many independent windows a connection has for buffered messages, up to 256.
 	// MaxMessage is the longest that a peer may send, up to 1 GiB. Both ends must agree on them.
 	Lanes, MaxMessage int
-	Events            Events
+	// Opaque allows buffered messages from and to opaque regions, at both ends or at neither. The
+	// program must then expect messages that are held.
+	Opaque bool
+	Events Events
 }
 
 // Events tell the program what has happened. Any may be nil. They run inside Unlock or Progress, or
@@ -72,7 +75,7 @@ type Endpoint struct {
 	events            Events
 	core              *fabric.Endpoint
 	lanes, maxMessage int
-	closed            bool
+	opaque, closed    bool
 	completions       completionQueue
 
 	listeners map[uint64]func(*Conn)
@@ -95,6 +98,7 @@ type Endpoint struct {
 	// words holds the payloads of the records in flight that have a number.
 	words    handle.Slab[[wordSize]byte]
 	messages handle.Slab[Message]
+	mirrors  handle.Slab[mirror]
 	buffers  pool.Buffers
 	bodies   int // in flight, in both directions
 
@@ -125,7 +129,7 @@ func Open(config Config) (*Endpoint, error) {
 		return nil, fmt.Errorf("%w: the limits are %d lanes and messages of %d bytes", fabric.ErrInvalid, maxLanes, maxMessage)
 	}
 	e := &Endpoint{
-		events: config.Events, lanes: config.Lanes, maxMessage: config.MaxMessage,
+		events: config.Events, lanes: config.Lanes, maxMessage: config.MaxMessage, opaque: config.Opaque,
 		listeners: map[uint64]func(*Conn){}, remotes: map[*fabric.Peer]*remote{},
 		lastDialed: rand.Uint32(), // so that a port's next owner does not repeat the ids of its last
 		buffers:    pool.Buffers{MaxIdle: maxIdleBytes},
@@ -236,12 +240,17 @@ const (
 	tagged purpose = iota // the program's
 	receiveRecord
 	receiveBody
+	receiveOutward
+	receiveReturn
 	discard
 	sendRecord
 	sendWord // a record with a number
 	sendClose
 	sendInline
 	sendBody
+	sendHeld
+	sendOutward
+	sendReturn
 )
 
 func purposeOf(done *fabric.Completion) purpose { return purpose(done.Cookie.Context >> 32) }
@@ -277,6 +286,11 @@ func (e *Endpoint) complete(done *fabric.Completion) {
 	case receiveBody:
 		e.bodies--
 		c.bodyReceived(done)
+	case receiveOutward:
+		c.outwardReceived(done)
+	case receiveReturn:
+		e.bodies--
+		c.legEnded(e.messages.Get(done.Cookie.Extra), done.Status)
 	case discard:
 		c.discarded(done)
 	default:

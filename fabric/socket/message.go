@@ -38,6 +38,8 @@ type Message struct {
 	Data []byte
 	// Region may be set with Data, if Length is above MaxInline. Once the region is closed, Data is
 	// touched no more and the message may be released. It fails unless it was whole.
+	// An opaque region needs a Length above fabric.MaxEager. If the message cannot land there after all,
+	// it arrives with other Data and no Region.
 	Region *fabric.Region
 	// Done says that the message is whole, or has failed with Err.
 	Done bool
@@ -48,6 +50,9 @@ type Message struct {
 	number   uint64
 	pooled   []byte
 	released bool
+	// heldTag is that of a body which has not been asked for. legs counts the parts of a reflection in flight.
+	heldTag uint64
+	legs    int
 }
 
 // Writable reports whether a lane has room for another message.
@@ -70,12 +75,15 @@ func (c *Conn) Send(lane uint8, tag uint16, data []byte, context uint64) error {
 // SendFrom is Send for data in a region, which may be nil. Closing the region takes the data back at
 // once; a message that has not left then fails, and ends the connection. The message must be longer than
 // the core's eager limit of 32 KiB, or it may end the peer's other connections too.
+//
+// From an opaque region a message of any length is held. Events.Sent then follows the receiver's Fetch or
+// Release. It has fabric.ErrLocalAccess, and the connection goes on, if the bytes could not be moved.
 func (c *Conn) SendFrom(region *fabric.Region, lane uint8, tag uint16, data []byte, context uint64) error {
 	e := c.endpoint
 	switch {
 	case c.Err() != nil:
 		return c.Err()
-	case int(lane) >= len(c.lanes) || len(data) == 0:
+	case int(lane) >= len(c.lanes) || len(data) == 0 || region.IsOpaque() && !e.opaque:
 		return fabric.ErrInvalid
 	case len(data) > e.maxMessage:
 		return fabric.ErrTooLong
@@ -83,6 +91,10 @@ func (c *Conn) SendFrom(region *fabric.Region, lane uint8, tag uint16, data []by
 		return fabric.ErrAgain
 	}
 	c.lanes[lane].spent += len(data) + Overhead
+	if region.IsOpaque() {
+		c.sendHeld(region, lane, tag, data, context)
+		return nil
+	}
 	if len(data) <= MaxInline {
 		c.post(operation{purpose: sendInline, record: record{kind: inline, lane: lane, tag: tag}, data: data, region: region, context: context})
 		return nil
@@ -113,9 +125,14 @@ func (c *Conn) onLaneRecord(r record, payload []byte) bool {
 	}
 	switch l := &c.lanes[r.lane]; r.kind {
 	case inline:
-		return c.onMessage(r, uint64(len(payload)), payload)
+		return c.onMessage(r, uint64(len(payload)), payload, 0)
 	case long:
-		return word > MaxInline && c.onMessage(r, word, nil)
+		return word > MaxInline && c.onMessage(r, word, nil, 0)
+	case held:
+		number, length := parseAnnouncement(word)
+		return e.opaque && c.onMessage(r, length, nil, heldTag|number)
+	case reflect:
+		return e.opaque && c.onReflect(word)
 	case credit:
 		if word > uint64(l.spent) {
 			return false
@@ -132,7 +149,7 @@ func (c *Conn) onLaneRecord(r record, payload []byte) bool {
 	return true
 }
 
-func (c *Conn) onMessage(r record, length uint64, payload []byte) bool {
+func (c *Conn) onMessage(r record, length uint64, payload []byte, heldTag uint64) bool {
 	e, l := c.endpoint, &c.lanes[r.lane]
 	if length == 0 || length > uint64(e.maxMessage) || l.charged >= Window {
 		return false
@@ -140,8 +157,12 @@ func (c *Conn) onMessage(r record, length uint64, payload []byte) bool {
 	l.charged += int(length) + Overhead
 	m, number := e.messages.New()
 	m.Conn, m.Lane, m.Tag, m.Length, m.number = c, r.lane, r.tag, int(length), number
+	m.heldTag = heldTag
 	if e.events.Arriving != nil {
 		e.events.Arriving(m)
+	}
+	if r.kind == held {
+		return true
 	}
 	if m.Data == nil {
 		m.pooled = e.buffers.Get(m.Length)
@@ -154,10 +175,15 @@ func (c *Conn) onMessage(r record, length uint64, payload []byte) bool {
 	case c.closed.Load():
 		m.finish(fabric.ErrCanceled)
 	default:
-		e.bodies++
-		c.postReceive(receiveBody, c.receiveTag()|bodyTag, 0, m.Data, m.Region, number)
+		c.receiveFor(m, receiveBody, bodyTag, m.Data, m.Region)
 	}
 	return true
+}
+
+// receiveFor posts the receive that a message waits for.
+func (c *Conn) receiveFor(m *Message, p purpose, tag uint64, into []byte, region *fabric.Region) {
+	c.endpoint.bodies++
+	c.postReceive(p, c.receiveTag()|tag, 0, into, region, m.number)
 }
 
 func (c *Conn) bodyReceived(done *fabric.Completion) {
@@ -168,6 +194,9 @@ func (c *Conn) bodyReceived(done *fabric.Completion) {
 	case done.Length != uint64(m.Length):
 		m.finish(fabric.ErrProtocol)
 	default:
+		if &done.Buffer[0] != &m.Data[0] {
+			m.Data, m.Region = done.Buffer, nil
+		}
 		m.finish(nil)
 	}
 }
@@ -184,6 +213,11 @@ func (m *Message) finish(err error) {
 // Release frees a message and its part of the window. If it is not done, that happens once it is.
 func (m *Message) Release() {
 	m.released = true
+	if m.IsHeld() && m.Conn.Err() == nil {
+		m.receiveHeld()
+	} else if m.IsHeld() {
+		m.Done = true
+	}
 	if !m.Done {
 		return
 	}

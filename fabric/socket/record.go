@@ -26,12 +26,14 @@ const (
 	inline  // the payload is a buffered message
 	long    // the payload is the length of a buffered message, whose body follows as a tagged message
 	credit  // the payload is how much of the lane's window is free again
+	held    // as long, but the body waits for the receiver; the payload is its number and its length
+	reflect // the payload is the number and the length of a body to send back
 )
 
 const wordSize = 8
 
 // hasWord reports whether the payload is one little-endian 64-bit number.
-func (k kind) hasWord() bool { return k == connect || k == long || k == credit }
+func (k kind) hasWord() bool { return k == connect || k >= long }
 
 func parseWord(payload []byte) (uint64, bool) {
 	if len(payload) != wordSize {
@@ -197,6 +199,9 @@ func (e *Endpoint) tryPost(o *operation) bool {
 	if o.purpose != sendRecord && o.purpose != sendWord {
 		op.Flags |= fabric.Delivered
 	}
+	if o.purpose == sendReturn {
+		op.Flags |= fabric.Matched
+	}
 	// Posting to a public peer that is down would dial its port's next owner.
 	status := c.peerStatus
 	if status == fabric.OK {
@@ -259,6 +264,8 @@ func (e *Endpoint) flushOutboxes() {
 func (c *Conn) sent(p purpose, done *fabric.Completion) {
 	e, status := c.endpoint, done.Status
 	switch {
+	case status == fabric.ErrLocalAccess && p == sendHeld:
+		// The receiver knows, and no other body depends on this one.
 	case status == fabric.ErrLocalAccess:
 		c.disconnect(status)
 	case status != fabric.OK:
@@ -277,8 +284,12 @@ func (c *Conn) sent(p purpose, done *fabric.Completion) {
 		}
 	case sendBody:
 		e.bodies--
+	case sendOutward:
+		c.legEnded(e.messages.Get(done.Cookie.Extra), status)
+	case sendReturn:
+		c.freeMirror(done.Cookie.Extra)
 	}
-	if (p == sendInline || p == sendBody) && e.events.Sent != nil {
+	if (p == sendInline || p == sendBody || p == sendHeld) && e.events.Sent != nil {
 		e.events.Sent(done.Cookie.Extra, status)
 	}
 }
@@ -291,6 +302,9 @@ func (c *Conn) postReceive(p purpose, tag, ignore uint64, buffer []byte, region 
 	e.receive = fabric.Receive{
 		Flags: fabric.Tagged, Peer: c.peer, Tag: tag, Ignore: ignore, Buffer: e.segment[:], Regions: e.regionList(region),
 		Cookie: fabric.Cookie{Context: c.context(p), Extra: context},
+	}
+	if p == receiveBody && region.IsOpaque() {
+		e.receive.Flags |= fabric.MayDivert
 	}
 	if e.core.Receive(&e.receive) != nil {
 		e.completions.Complete(&fabric.Completion{Event: fabric.Received, Status: fabric.ErrClosed, Cookie: e.receive.Cookie})
