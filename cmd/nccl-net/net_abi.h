@@ -13,6 +13,7 @@
 #define NET_MAX_GROUP 8	    /* buffers in one receive; our choice, and that of NCCL's own IB */
 #define NET_PTR_HOST 1
 #define NET_PTR_CUDA 2
+#define NET_PTR_DMABUF 4
 #define NET_LOG_WARN 2
 #define NET_LOG_INFO 3
 #define NET_SUBSYSTEM_INIT_AND_NET (1 | 16)

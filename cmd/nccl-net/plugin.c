@@ -137,6 +137,14 @@ static int reg_mr_v7(void *comm, void *data, int size, int type, void **region)
 	return reg_mr_v8(comm, data, size, type, region);
 }
 
+static int reg_dmabuf(void *comm, void *data, size_t size, int type, uint64_t offset, int fd,
+		      void **region)
+{
+	if (type == NET_PTR_HOST)
+		return reg_mr_v8(comm, data, size, type, region);
+	return GO(register_dmabuf, (uintptr_t)data, size, offset, fd, (uintptr_t *)region);
+}
+
 static int dereg_mr(void *comm, void *region)
 {
 	return GO(deregister, (uintptr_t)region);
@@ -181,11 +189,10 @@ static int irecv_v10(void *comm, int n, void **data, size_t *sizes, int *tags, v
 	return irecv_v9(comm, n, data, sizes, tags, regions, request);
 }
 
-/* The CPU wrote the data to host memory, so there is nothing to flush. */
 static int iflush(void *comm, int n, void **data, int *sizes, void **regions, void **request)
 {
-	*request = NULL;
-	return NET_SUCCESS;
+	return GO(flush, (uintptr_t)comm, n, data, sizes, (uintptr_t *)regions,
+		  (uintptr_t *)request);
 }
 
 static int test(void *request, int *done, int *sizes)
@@ -207,9 +214,9 @@ static int close_listen(void *listener)
 	.name = "ODL_TB5", .init = init_v##setup, .devices = devices,                              \
 	.get_properties = properties_v##properties, .listen = listen_v##listening,                 \
 	.connect = connect_v##setup, .accept = accept_any, .reg_mr = reg_mr_v##registration,       \
-	.dereg_mr = dereg_mr, .isend = isend_v##transfers, .irecv = irecv_v##transfers,            \
-	.iflush = iflush, .test = test, .close_send = close_comm, .close_recv = close_comm,        \
-	.close_listen = close_listen
+	.reg_dmabuf = reg_dmabuf, .dereg_mr = dereg_mr, .isend = isend_v##transfers,               \
+	.irecv = irecv_v##transfers, .iflush = iflush, .test = test, .close_send = close_comm,     \
+	.close_recv = close_comm, .close_listen = close_listen
 
 /* Each argument is the version in which that group of calls last changed. */
 struct net_v7 ncclNetPlugin_v7 = {TABLE(7, 7, 7, 7, 7)};

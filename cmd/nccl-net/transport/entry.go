@@ -90,6 +90,13 @@ func odl_nccl_init(log C.net_logger) C.int {
 		if len(cables) > 0 {
 			plugin.gbps = max(1, cables[0].LaneGbps*cables[0].Lanes)
 		}
+		if t.wantsGPU {
+			if err := checkGPU(); err != nil {
+				tellNCCL(C.NET_LOG_WARN, "ODL_NCCL_DMABUF is set, but GPU memory is not offered: "+err.Error())
+			} else {
+				t.offersGPU = true
+			}
+		}
 		tellNCCL(C.NET_LOG_INFO, fmt.Sprintf("Using [0]odl_tb5_0 at %s; cables up: %d", t.endpoint.Core().Address(), len(cables)))
 		return nil
 	})
@@ -107,11 +114,15 @@ func onDevice(device C.int, call func() error) C.int {
 //export odl_nccl_properties
 func odl_nccl_properties(device C.int, out *C.struct_net_properties_v12) C.int {
 	return onDevice(device, func() error {
-		// With no PCI path NCCL attaches the device to the CPU, which is indeed what copies the data.
+		// With no PCI path NCCL attaches the device to the CPU, which suits host memory.
 		*out = C.struct_net_properties_v12{
 			name: plugin.name, guid: C.uint64_t(plugin.endpoint.Core().Address().Host), ptr_support: C.NET_PTR_HOST,
 			speed: C.int(plugin.gbps * 1000), max_comms: maxConnections, max_recvs: maxGroup, merged_count: 1,
 			max_p2p_bytes: maxTransfer, max_coll_bytes: maxTransfer, max_multi_request: 1, rail: -1, plane: -1,
+		}
+		// Not NET_PTR_CUDA, which would promise to take a GPU's pointer with no dma-buf.
+		if plugin.offersGPU {
+			out.ptr_support |= C.NET_PTR_DMABUF
 		}
 		return nil
 	})
@@ -183,9 +194,18 @@ func odl_nccl_close(comm C.uintptr_t) C.int {
 func odl_nccl_register(data unsafe.Pointer, size C.size_t, kind C.int, region *C.uintptr_t) C.int {
 	return run(func() error {
 		if kind != C.NET_PTR_HOST {
-			return fmt.Errorf("%w: only host memory can be registered", errUsage)
+			return fmt.Errorf("%w: GPU memory can be registered only as a dma-buf", errUsage)
 		}
 		key, err := plugin.register(unsafe.Slice((*byte)(data), size))
+		*region = C.uintptr_t(key)
+		return err
+	})
+}
+
+//export odl_nccl_register_dmabuf
+func odl_nccl_register_dmabuf(address C.uintptr_t, size C.size_t, offset C.uint64_t, fd C.int, region *C.uintptr_t) C.int {
+	return run(func() error {
+		key, err := plugin.registerGPU(uint64(address), uint64(size), int(fd), uint64(offset))
 		*region = C.uintptr_t(key)
 		return err
 	})
@@ -203,7 +223,14 @@ func newPart(data unsafe.Pointer, size C.size_t, tag C.int, region C.uintptr_t) 
 	if size > maxTransfer {
 		return part{}, fmt.Errorf("%w: %d bytes are more than the %d of one transfer", errUsage, size, maxTransfer)
 	}
-	return part{unsafe.Slice((*byte)(data), size), int32(tag), uint64(region)}, nil
+	p := part{memory: unsafe.Slice((*byte)(data), size), tag: int32(tag), region: plugin.domain.Lookup(uint64(region))}
+	if p.region.IsOpaque() && size > 0 {
+		var ok bool
+		if p.memory, ok = p.region.Slice(uint64(uintptr(data)), uint64(size)); !ok {
+			return part{}, fmt.Errorf("%w: %d bytes at %p are outside their region", errUsage, size, data)
+		}
+	}
+	return p, nil
 }
 
 //export odl_nccl_send
@@ -237,6 +264,27 @@ func odl_nccl_receive(comm C.uintptr_t, n C.int, data *unsafe.Pointer, sizes *C.
 			}
 		}
 		id, err := plugin.receive(c, parts[:n])
+		*request = C.uintptr_t(id)
+		return err
+	})
+}
+
+//export odl_nccl_flush
+func odl_nccl_flush(comm C.uintptr_t, n C.int, data *unsafe.Pointer, sizes *C.int, regions, request *C.uintptr_t) C.int {
+	*request = 0
+	return onConnection(comm, func(c *connection) (err error) {
+		if n < 0 || n > maxGroup {
+			return fmt.Errorf("%w: a flush takes up to %d buffers, not %d", errUsage, maxGroup, n)
+		}
+		var parts [maxGroup]part
+		for i := range n {
+			size := C.size_t(min(max(unsafe.Slice(sizes, n)[i], 0), 1))
+			parts[i], err = newPart(unsafe.Slice(data, n)[i], size, 0, unsafe.Slice(regions, n)[i])
+			if err != nil {
+				return err
+			}
+		}
+		id, err := plugin.flush(c, parts[:n])
 		*request = C.uintptr_t(id)
 		return err
 	})

@@ -45,7 +45,7 @@ type request struct {
 type part struct {
 	memory []byte
 	tag    int32
-	region uint64
+	region *fabric.Region // or nil
 }
 
 func (c *connection) requestID(index int) uint64 {
@@ -73,8 +73,8 @@ func (c *connection) begin(count int) (*request, uint64) {
 }
 
 // stage points the connection's lists at a part, and returns them with its tag.
-func (t *transport) stage(c *connection, p part) (buffer [][]byte, regions []*fabric.Region, tag uint64) {
-	c.buffer[0], c.region[0] = p.memory, t.domain.Lookup(p.region)
+func (c *connection) stage(p part) (buffer [][]byte, regions []*fabric.Region, tag uint64) {
+	c.buffer[0], c.region[0] = p.memory, p.region
 	if c.region[0] != nil {
 		regions = c.region[:]
 	}
@@ -89,7 +89,11 @@ func (t *transport) send(c *connection, p part) (uint64, error) {
 	}
 	// NCCL may exit once a send is complete, and then nobody would repeat a lost frame.
 	c.op = fabric.Op{Flags: fabric.Delivered, Cookie: fabric.Cookie{Extra: id * maxGroup}}
-	c.op.Buffer, c.op.Regions, c.op.Tag = t.stage(c, p)
+	c.op.Buffer, c.op.Regions, c.op.Tag = c.stage(p)
+	if t.wantsGPU {
+		// A message that travels before its receive is stored in host memory, from where it cannot reach a GPU.
+		c.op.Flags |= fabric.Matched
+	}
 	err := c.Post(&c.op)
 	if err == nil {
 		return id, nil
@@ -111,7 +115,7 @@ func (t *transport) receive(c *connection, parts []part) (uint64, error) {
 	}
 	for i, p := range parts {
 		c.receive = fabric.Receive{Cookie: fabric.Cookie{Extra: id*maxGroup + uint64(i)}}
-		c.receive.Buffer, c.receive.Regions, c.receive.Tag = t.stage(c, p)
+		c.receive.Buffer, c.receive.Regions, c.receive.Tag = c.stage(p)
 		if err := c.Receive(&c.receive); err != nil {
 			return 0, err
 		}
@@ -123,7 +127,7 @@ func (t *transport) receive(c *connection, parts []part) (uint64, error) {
 func (t *transport) Complete(done *fabric.Completion) {
 	if _, r := t.findRequest(done.Cookie.Extra / maxGroup); r != nil {
 		r.sizes[done.Cookie.Extra%maxGroup] = int32(done.Length)
-		if done.Status != fabric.OK {
+		if done.Status != fabric.OK && !excusesFlush(done) {
 			r.status = done.Status
 		}
 		r.pending.Add(-1)
@@ -149,6 +153,12 @@ func (t *transport) test(id uint64, sizes func(count int) []int32) (done bool, e
 	case fabric.OK:
 	case fabric.ErrTruncated:
 		return false, fmt.Errorf("%w: %w; do the ranks agree on their calls and their NCCL settings?", errUsage, r.status)
+	case fabric.ErrAccess, fabric.ErrLocalAccess:
+		hint := ""
+		if t.wantsGPU {
+			hint = "; GPU memory needs ODL_NCCL_DMABUF=1 on every rank, and a controller that can reach it"
+		}
+		return false, fmt.Errorf("a transfer with %s failed: %w%s", c.RemoteAddress(), r.status, hint)
 	default:
 		return false, fmt.Errorf("a transfer with %s failed: %w", c.RemoteAddress(), r.status)
 	}

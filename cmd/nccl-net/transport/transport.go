@@ -9,11 +9,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"odl/fabric"
 	"odl/fabric/socket"
+	"odl/internal/dmabuf"
 	"odl/internal/fifo"
 	"odl/internal/handle"
 )
@@ -38,6 +40,10 @@ type transport struct {
 	connections handle.Table[connection]
 	// broken says that a panic has closed the endpoint.
 	broken atomic.Bool
+	// wantsGPU is ODL_NCCL_DMABUF, which says that peers may receive into GPU memory. offersGPU says that
+	// we may too. dmabufs maps each such region to its buffer.
+	wantsGPU, offersGPU bool
+	dmabufs             sync.Map
 
 	// The endpoint's mutex guards the rest. lastNumber counts listeners and connections.
 	lastNumber uint64
@@ -55,8 +61,15 @@ func open() (*transport, error) {
 		dialing: map[[handleSize]byte]*socket.Conn{}, open: map[fabric.Address]int{},
 	}
 	var err error
+	if t.wantsGPU, err = gpuSetting(); err != nil {
+		return nil, err
+	}
+	flushes, err := newFlushDomain()
+	if err != nil {
+		return nil, err
+	}
 	t.endpoint, err = socket.Open(socket.Config{
-		Core:   fabric.Config{Handler: t},
+		Core:   fabric.Config{Handler: t, Domain: flushes},
 		Events: socket.Events{Broken: func() { t.broken.Store(true) }},
 	})
 	return t, err
@@ -197,5 +210,8 @@ func (t *transport) deregister(key uint64) error {
 		return fmt.Errorf("%w: the memory is not registered", errUsage)
 	}
 	t.endpoint.Core().CloseRegion(region)
+	if buffer, ok := t.dmabufs.LoadAndDelete(region); ok {
+		buffer.(*dmabuf.Buffer).Close()
+	}
 	return nil
 }
