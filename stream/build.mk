@@ -1,7 +1,7 @@
 STREAM_HEADERS := $(patsubst stream/%,build/%,$(wildcard stream/include/odl_tb5/*.h))
 STREAM_API := $(CORE) $(CORE).0 $(STREAM_HEADERS) build/lib/pkgconfig/odl_tb5.pc
 ALL += $(STREAM_API)
-TEST_PROGRAMS += build/test/streamcheck build/test/stream-example build/test/dmabufcheck
+TEST_PROGRAMS += build/test/streamcheck build/test/stream-example build/test/dmabufcheck build/test/gpucheck
 
 build/include/odl_tb5/%.h: stream/include/odl_tb5/%.h
 	install -D -m 644 $< $@
@@ -24,6 +24,7 @@ build/test/streamcheck build/test/stream-example: $(STREAM_HEADERS) | $(STREAM_A
 	$(CC) $(CFLAGS) -Ibuild/include -Iinternal/dmabuf/testdata -o $@ $(filter %.c,$^) \
 		-Lbuild/lib -lodl_tb5 -pthread -Wl,-rpath,'$$ORIGIN/../lib'
 
-build/test/dmabufcheck: $(wildcard internal/dmabuf/testdata/*.[ch])
+build/test/dmabufcheck build/test/gpucheck: build/test/%: internal/dmabuf/testdata/%.c \
+		$(wildcard internal/dmabuf/testdata/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs

@@ -19,6 +19,10 @@ import (
 // opaqueRegions gives peers no rights.
 var opaqueRegions = fabric.NewDomain()
 
+// skewed is set in a message's tag if it comes from opaque memory that does not start a page. The
+// controller cannot gather a frame from two pages, so that cannot go straight to other opaque memory.
+const skewed = 1 << 8
+
 // register gives an opaque buffer its region.
 func (l *lent) register() (err error) {
 	if opaque := l.Opaque(); opaque != nil {
@@ -37,6 +41,10 @@ func (l *lent) opaqueRegion() *fabric.Region {
 
 func (l *lent) isOpaque() bool { return l.opaqueRegion() != nil }
 
+func (l *lent) isSkewed() bool {
+	return l.isOpaque() && l.Opaque().Offset%uint64(os.Getpagesize()) != 0
+}
+
 // checkOpaque refuses a transfer that could never succeed.
 func (d *device) checkOpaque(mapping *lent, isDestination bool) unix.Errno {
 	var errno unix.Errno
@@ -44,7 +52,7 @@ func (d *device) checkOpaque(mapping *lent, isDestination bool) unix.Errno {
 	switch {
 	case d.cable.kind != realKind || !d.cable.HasDirectRing():
 		errno, why = unix.EOPNOTSUPP, "needs a cable straight to the peer, with a direct ring"
-	case isDestination && mapping.Opaque().Offset%uint64(os.Getpagesize()) != 0:
+	case isDestination && mapping.isSkewed():
 		errno, why = unix.EINVAL, "can be received into only at the start of a page"
 	default:
 		return 0
@@ -87,10 +95,10 @@ func (m *outgoing) noteOutcome(status fabric.Status) {
 	}
 }
 
-// fetch has a held message land in a request. One that only the double buffers' next receives can take
-// the rest of goes to our own memory. It fails if the sender has left.
+// fetch has a held message land in a request, or in our own memory if it cannot do so whole. It fails if
+// the sender has left.
 func (r *request) fetch(m *socket.Message) error {
-	if m.Length > len(r.buffer) {
+	if m.Length > len(r.buffer) || m.Tag&skewed != 0 && r.mapping.isOpaque() {
 		return m.Fetch(nil, nil)
 	}
 	err := m.Fetch(r.buffer[:m.Length], r.mapping.opaqueRegion())

@@ -147,11 +147,15 @@ func (d *device) hasRoom(dst uint8) bool {
 
 func (d *device) writable(_ *socket.Conn, dst uint8) { d.waiters[dst].wake() }
 
-// transmit sends to a peer that has room. The message's tag is its source.
+// transmit sends to a peer that has room. The low byte of the message's tag is its source.
 func (d *device) transmit(p *peer, m *outgoing) {
 	p.talked[m.source] = true
 	m.references++
-	if err := p.conn.SendFrom(m.mapping.opaqueRegion(), m.dst, uint16(m.source), m.data, m.number); err != nil {
+	tag := uint16(m.source)
+	if m.mapping.isSkewed() {
+		tag |= skewed
+	}
+	if err := p.conn.SendFrom(m.mapping.opaqueRegion(), m.dst, tag, m.data, m.number); err != nil {
 		panic(err) // a peer whose connection has ended is no longer listed
 	}
 }

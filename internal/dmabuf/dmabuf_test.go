@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"odl/fabric"
 )
 
 const size = 1 << 16
@@ -77,8 +79,18 @@ func TestRefusals(t *testing.T) {
 		"a range that wraps":        {sealed, 2, math.MaxUint64, unix.EINVAL},
 		"memory that will not map":  {memfd(t, unix.F_SEAL_SHRINK|unix.F_SEAL_WRITE), 0, 1, unix.EOPNOTSUPP},
 	} {
-		_, err := Map(c.fd, c.offset, c.length, ReadWrite)
-		require.Error(t, err, name)
-		require.Equal(t, c.want, Errno(err), name)
+		for _, open := range []func(int, uint64, uint64, Access) (*Buffer, error){Map, Open, OpenOpaque} {
+			_, err := open(c.fd, c.offset, c.length, ReadWrite)
+			require.Error(t, err, name)
+			require.Equal(t, c.want, Errno(err), name)
+		}
 	}
+}
+
+func TestWithoutADirectRingTheRefusalNamesTheParameter(t *testing.T) {
+	if fabric.CheckOpaque() == nil {
+		t.Skip("this host has a direct ring")
+	}
+	_, err := Open(memfd(t, unix.F_SEAL_SHRINK|unix.F_SEAL_WRITE), 0, size, ReadWrite)
+	require.ErrorContains(t, err, "direct_ring=Y")
 }

@@ -38,6 +38,17 @@ func TestEachVersion(t *testing.T) {
 	}
 }
 
+// The VM's scenario gpu-buffers has a cable on which it is offered.
+func TestGPUMemoryIsNotOfferedUnlessItCanBeServed(t *testing.T) {
+	hostOnly := func(env ...string) string {
+		out, _ := netcheckUpTo(t, 0, "host-only", plugin(t), "12", append(env, "ODL_LINK=sim")...)
+		return out
+	}
+	require.NotContains(t, hostOnly("NCCL_PROTO=Simple"), "not offered")
+	require.Contains(t, hostOnly("ODL_NCCL_DMABUF=1", "NCCL_PROTO=LL,Simple"), "not offered: it needs NCCL_PROTO=Simple")
+	require.Contains(t, hostOnly("ODL_NCCL_DMABUF=1", "NCCL_PROTO=Simple"), "direct_ring=Y")
+}
+
 func TestALossyCable(t *testing.T) {
 	_, stats := netcheck(t, "transfers", plugin(t), "12", "ODL_LINK=sim", "ODL_SIM=loss=0.03,dup=0.01,reorder=0.01")
 	stats.RequireBytes("sim", 2*largest)

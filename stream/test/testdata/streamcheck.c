@@ -315,6 +315,12 @@ int main(int argc, char **argv)
 		check_death();
 	else if (!strcmp(argv[1], "flood"))
 		check_flood();
+	else if (!strcmp(argv[1], "gpu-bulk"))
+		check_gpu_bulk();
+	else if (!strcmp(argv[1], "gpu-edges"))
+		check_gpu_edges();
+	else if (!strcmp(argv[1], "gpu-refused"))
+		check_gpu_refused();
 	else if (!strcmp(argv[1], "all"))
 		check_all();
 	else

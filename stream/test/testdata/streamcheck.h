@@ -23,6 +23,9 @@ void receive_pattern(uint8_t id, uint8_t from, uint32_t length, uint64_t seed);
 
 void check_double_buffers(void);
 void check_dmabufs(void);
+void check_gpu_bulk(void);
+void check_gpu_edges(void);
+void check_gpu_refused(void);
 void check_farewell(void);
 void check_death(void);
 void check_flood(void);

@@ -11,7 +11,7 @@
 #include <signal.h>
 #include <stdarg.h>
 
-#include "harness.h"
+#include "gpu.h"
 #include "versions.h"
 
 #define CHANNELS 2
@@ -427,6 +427,112 @@ static void check_flood(void)
 	close_channels();
 }
 
+#define GPU_SLOT (132 * PAGE)
+#define GPU_GROUP 3
+/* NCCL's pointers to a GPU's memory lead nowhere on the host. */
+#define GPU_POINTER ((char *)0x7000000000)
+
+struct pool {
+	struct memory memory;
+	char *base;
+	void *region;
+};
+
+static struct pool register_pool(void *comm, bool on_gpu)
+{
+	const size_t size = GPU_GROUP * GPU_SLOT;
+	struct pool p = {on_gpu ? gpu_memory(size, 0) : host_memory(size), GPU_POINTER, NULL};
+
+	if (!on_gpu) {
+		p.base = (char *)p.memory.host;
+		OK(NET(reg_mr(comm, p.base, size, NET_PTR_HOST, &p.region)));
+		return p;
+	}
+
+	int fd = dup(p.memory.fd);
+
+	OK(NET(reg_dmabuf(comm, p.base, size, NET_PTR_CUDA, 0, fd, &p.region)));
+	close(fd);
+	return p;
+}
+
+/* One grouped receive each way. Its sends are posted first, as they may be in NCCL. */
+static void move_group(struct pool *from, struct pool *to, const size_t *lengths, int round)
+{
+	void *sends[GPU_GROUP] = {0}, *data[GPU_GROUP], *regions[GPU_GROUP], *request = NULL;
+	void *tx = channels[0].tx.comm, *rx = channels[0].rx.comm;
+	int tags[GPU_GROUP], got[GPU_GROUP], done = 0;
+	size_t room[GPU_GROUP];
+
+	for (int i = 0; i < GPU_GROUP; i++) {
+		put_pattern(from->memory, i * GPU_SLOT, lengths[i],
+			    seed(channels, side.rank, round, i));
+		put_end_mark(to->memory, i * GPU_SLOT, lengths[i]);
+		while (!sends[i])
+			OK(net_send(tx, from->base + i * GPU_SLOT, lengths[i], i, from->region,
+				    &sends[i]));
+		data[i] = to->base + i * GPU_SLOT;
+		regions[i] = to->region;
+		room[i] = GPU_SLOT;
+		tags[i] = i;
+	}
+	barrier(&side);
+	OK(net_receive(rx, GPU_GROUP, data, room, tags, regions, &request));
+	while (!done)
+		OK(NET(test(request, &done, got)));
+	OK(NET(iflush(rx, GPU_GROUP, data, got, regions, &request)));
+	EXPECT(!!request, !to->memory.host);
+	if (request)
+		OK(outcome(request));
+	for (int i = 0; i < GPU_GROUP; i++) {
+		EXPECT(got[i], lengths[i]);
+		CHECK(has_pattern_and_mark(to->memory, i * GPU_SLOT, lengths[i],
+					   seed(channels, !side.rank, round, i)));
+		OK(outcome(sends[i]));
+		verified += lengths[i];
+	}
+}
+
+/* From GPU to GPU, from host to GPU, and from GPU to host. LARGEST is at most 512 KiB. */
+static void check_gpu(void)
+{
+	const size_t bulk[GPU_GROUP] = {largest, largest - PAGE, largest + 1},
+		     slight[GPU_GROUP] = {0, 1, 5000};
+	void *tx = channels[0].tx.comm, *rx = channels[0].rx.comm, *request;
+
+	EXPECT(memory_types, NET_PTR_HOST | NET_PTR_DMABUF);
+	for (int round = 0; round < 3; round++) {
+		struct pool from = register_pool(tx, round != 1),
+			    to = register_pool(rx, round != 2);
+
+		move_group(&from, &to, bulk, round);
+		move_group(&from, &to, slight, 3 + round);
+		if (round == 0)
+			EXPECT(net_send(tx, from.base - 1, 2, 0, from.region, &request),
+			       NET_INVALID_USAGE);
+		OK(NET(dereg_mr(tx, from.region)));
+		OK(NET(dereg_mr(rx, to.region)));
+	}
+	barrier(&side);
+	close_channels();
+}
+
+static void check_host_only(void)
+{
+	struct end *rx = &channels[0].rx;
+	void *handle = &handle;
+	int size = 1;
+
+	EXPECT(memory_types, NET_PTR_HOST);
+	OK(NET(iflush(rx->comm, 1, (void **)&rx->memory, &size, &rx->region, &handle)));
+	CHECK(!handle);
+	EXPECT(NET(reg_dmabuf(rx->comm, GPU_POINTER, PAGE, NET_PTR_CUDA, 0, export_memory(PAGE).fd,
+			      &handle)),
+	       NET_INVALID_USAGE);
+	run(&(struct workload){9, 4, 2, SLOT, small_size}, 1);
+	close_channels();
+}
+
 int main(int argc, char **argv)
 {
 	int devices;
@@ -446,6 +552,10 @@ int main(int argc, char **argv)
 			check_faults();
 		else if (!strcmp(argv[1], "flood"))
 			check_flood();
+		else if (!strcmp(argv[1], "gpu"))
+			check_gpu();
+		else if (!strcmp(argv[1], "host-only"))
+			check_host_only();
 		else if (!strcmp(argv[1], "abort"))
 			check_abort();
 		else if (!strcmp(argv[1], "sender-exits") || !strcmp(argv[1], "receiver-exits"))

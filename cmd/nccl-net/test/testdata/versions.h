@@ -5,6 +5,7 @@
 #include "net_abi.h"
 
 static int version;
+static int memory_types;
 static void *context;
 static union {
 	void *any;
@@ -46,6 +47,7 @@ static int net_init(net_logger log)
 		CHECK(got.fence == -1 && p->ptr_support & NET_PTR_HOST && p->speed >= 1000);       \
 		CHECK(p->max_comms > 8 && p->device_type == 0 && (more));                          \
 		EXPECT(p->max_recvs, NET_MAX_GROUP);                                               \
+		memory_types = p->ptr_support;                                                     \
 		return p->name;                                                                    \
 	}
 
