@@ -41,7 +41,7 @@ each_front_takes() {
 	takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p coll rma
 	VIA=verbs takes "$1" 1000000 mpicheck "$a $b" -m 512k -n 1 p2p coll rma
 	takes "$1" 1000000 build/test/streamcheck all "$a" "$b" "ODL_DEVICES=$a" "ODL_DEVICES=$b"
-	takes "$1" 1000000 build/test/netcheck transfers build/lib/libnccl-net.so 4 1000000 "ODL_DEVICES=$a" "ODL_DEVICES=$b"
+	takes "$1" 1000000 build/test/netcheck transfers build/lib/libnccl-net.so 12 1000000 "ODL_DEVICES=$a" "ODL_DEVICES=$b"
 }
 
 # survives_faults_by WAY SETTING does so on a cable that loses, damages and repeats frames.
