@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Dma-bufs that the processor cannot map cross through verbs, the C API and the NCCL plugin, with no copy.
+# The last two also pin ordinary memory.
 # guests: a+b
 # timeout: 900
 start_fakegpu
@@ -27,13 +28,16 @@ logged() {
 both_ends() { echo $(($(counter "$a" "$1") + $(counter "$b" "$1"))); }
 module_copies() { echo $(($(both_ends tx_copied_bytes) + $(both_ends rx_copied_bytes))); }
 
+# verified_bytes prints how many the last command's ranks checked.
+verified_bytes() { echo $(($(sed -n 's/^rank . verified \([0-9]*\) bytes$/\1 +/p' "$SCRATCH/output") 0)); }
+
 # needs_no_copy COMMAND... fails unless the bytes that it verifies were copied under 0.05 times each. What the
 # module copies from or to a process's rings, that process copies too, so the module's copies count twice.
 needs_no_copy() {
-	local copied sent received bytes verified=0
+	local copied sent received bytes verified
 	copied=$(module_copies) sent=$(both_ends tx_direct_bytes) received=$(both_ends rx_direct_bytes)
 	takes direct_receive 1 "$@"
-	while read -r bytes; do verified=$((verified + bytes)); done < <(sed -n 's/^rank . verified \([0-9]*\) bytes$/\1/p' "$SCRATCH/output")
+	verified=$(verified_bytes)
 	copied=$((2 * ($(module_copies) - copied)))
 	echo "$verified bytes verified, and at most $copied copied"
 	((copied * 20 < verified)) || fail "that is not under 0.05 copies a byte"
@@ -41,6 +45,19 @@ needs_no_copy() {
 	at_least $bytes by_way direct_receive
 	at_least $((sent + bytes)) both_ends tx_direct_bytes
 	at_least $((received + bytes)) both_ends rx_direct_bytes
+}
+
+either_direct_way() { echo $(($(by_way direct_send) + $(by_way direct_receive))); }
+
+# is_pinned COMMAND... fails unless the ordinary memory that it verifies was sent straight from its pages.
+is_pinned() {
+	local sent bytes
+	sent=$(both_ends tx_direct_bytes)
+	takes direct_receive 1 "$@"
+	at_least 1000000 verified_bytes
+	bytes=$(($(verified_bytes) * 98 / 100))
+	at_least $bytes either_direct_way
+	at_least $((sent + bytes)) both_ends tx_direct_bytes
 }
 
 each_front() {
@@ -52,6 +69,9 @@ each_front() {
 	passes with_c_api gpu-edges
 	logged "only at the start of a page" "can still be received into host memory"
 }
+
+is_pinned with_c_api long
+ODL_NCCL_DMABUF='' NCCL_PROTO='' is_pinned with_plugin long 12 524288
 
 each_front
 for version in 7 8 9 10 11; do passes with_plugin gpu $version 8192; done

@@ -272,6 +272,29 @@ static void check_interruptions(void)
 	OK(odl_tb5_stream_close(cable, 7));
 }
 
+/* Only messages that are long enough to be pinned, so that the counters can show their way. */
+static void check_long_messages(void)
+{
+	static const uint32_t lengths[] = {256 << 10, 300001, 1 << 20};
+	size_t verified = 0;
+
+	open_stream(1);
+	barrier(&side);
+	for (size_t i = 0; i < 2 * COUNT(lengths); i++) {
+		uint32_t length = lengths[i / 2];
+
+		if (side.rank == 0) {
+			set_nonblocking(i % 2);
+			OK(send_pattern(1, 1, length, i));
+		} else {
+			receive_pattern(1, 1, length, i);
+			verified += length;
+		}
+		barrier(&side);
+	}
+	printf("rank %d verified %zu bytes\n", side.rank, verified);
+}
+
 static void check_all(void)
 {
 	static void (*const checks[])(void) = {
@@ -315,6 +338,8 @@ int main(int argc, char **argv)
 		check_death();
 	else if (!strcmp(argv[1], "flood"))
 		check_flood();
+	else if (!strcmp(argv[1], "long"))
+		check_long_messages();
 	else if (!strcmp(argv[1], "gpu-bulk"))
 		check_gpu_bulk();
 	else if (!strcmp(argv[1], "gpu-edges"))

@@ -247,6 +247,18 @@ static void check_transfers(void)
 	close_channels();
 }
 
+static size_t pinned_size(int group, int part)
+{
+	return (group + part) % 2 ? largest - SLACK - 1 : 256 << 10;
+}
+
+/* Only transfers that are long enough to be pinned, so that the counters can show their way. */
+static void check_long_transfers(void)
+{
+	run(&(struct workload){4, 2, 2, largest, pinned_size}, 1);
+	close_channels();
+}
+
 static void *post_receive(struct end *rx, size_t size, int tag)
 {
 	void *request = NULL;
@@ -552,6 +564,8 @@ int main(int argc, char **argv)
 			check_faults();
 		else if (!strcmp(argv[1], "flood"))
 			check_flood();
+		else if (!strcmp(argv[1], "long"))
+			check_long_transfers();
 		else if (!strcmp(argv[1], "gpu"))
 			check_gpu();
 		else if (!strcmp(argv[1], "host-only"))
