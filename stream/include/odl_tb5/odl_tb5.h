@@ -65,8 +65,12 @@ int odl_tb5_stream_wait_tx(odl_tb5_t handle, uint8_t stream_id, uint32_t timeout
 int odl_tb5_stream_wait_rx(odl_tb5_t handle, uint8_t stream_id, uint32_t timeout_ms);
 
 /*
- * As send and recv, on a range of a dma-buf. -EOPNOTSUPP means that the CPU cannot map it. With
- * O_NONBLOCK the receive is asynchronous: it returns at once, and odl_tb5_stream_wait_rx ends it.
+ * As send and recv, on a range of a dma-buf. With O_NONBLOCK the receive is asynchronous: it
+ * returns at once, and odl_tb5_stream_wait_rx ends it.
+ *
+ * If the CPU cannot map the buffer, a receive must start a page, and a send waits for its receive:
+ * with O_NONBLOCK, leave the buffer alone until odl_tb5_stream_wait_tx returns. -EOPNOTSUPP means
+ * that the controller cannot reach the buffer either.
  */
 int odl_tb5_stream_send_dmabuf(odl_tb5_t handle, uint8_t stream_id, uint8_t dst_id, int dmabuf_fd,
 			       uint64_t offset, uint64_t len);
