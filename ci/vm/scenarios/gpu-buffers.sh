@@ -29,7 +29,11 @@ both_ends() { echo $(($(counter "$a" "$1") + $(counter "$b" "$1"))); }
 module_copies() { echo $(($(both_ends tx_copied_bytes) + $(both_ends rx_copied_bytes))); }
 
 # verified_bytes prints how many the last command's ranks checked.
-verified_bytes() { echo $(($(sed -n 's/^rank . verified \([0-9]*\) bytes$/\1 +/p' "$SCRATCH/output") 0)); }
+verified_bytes() {
+	local bytes sum=0
+	while read -r bytes; do sum=$((sum + bytes)); done < <(sed -n 's/^rank . verified \([0-9]*\) bytes$/\1/p' "$SCRATCH/output")
+	echo $sum
+}
 
 # needs_no_copy COMMAND... fails unless the bytes that it verifies were copied under 0.05 times each. What the
 # module copies from or to a process's rings, that process copies too, so the module's copies count twice.
