@@ -219,6 +219,14 @@ void test_dmabuf(void)
 	OK(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK));
 	EQUAL(register_dmabuf(&n, (struct dmabuf){fd, 1, LARGE, device}, &mr), -FI_EINVAL);
 	EQUAL(register_dmabuf(&n, (struct dmabuf){-1, 0, 0, NULL}, &mr), -FI_EOPNOTSUPP);
+
+	int unmappable = memfd_create("unmappable", MFD_ALLOW_SEALING);
+
+	OK(ftruncate(unmappable, LARGE));
+	OK(fcntl(unmappable, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_WRITE));
+	EQUAL(register_dmabuf(&n, (struct dmabuf){unmappable, 0, LARGE, device}, &mr),
+	      -FI_EOPNOTSUPP);
+	close(unmappable);
 	OK(register_dmabuf(&n, (struct dmabuf){fd, OFFSET, 2 * HALF, device}, &mr));
 
 	uint8_t *seen = (uint8_t *)mmap(NULL, LARGE, PROT_READ, MAP_SHARED, fd, 0) + OFFSET;
