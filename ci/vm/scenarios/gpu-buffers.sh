@@ -3,10 +3,21 @@
 # The last two also pin ordinary memory.
 # guests: a+b
 # timeout: 900
+
+# find_ends sets a and b to the devices of the cable between those hosts.
+find_ends() {
+	local list
+	a=$(devices a) list=$(devices b)
+	for b in ${list//,/ }; do
+		! device_has "$b" peer_uuid "$(<"$CLASS/odl_tb5_$a/uuid")" || return 0
+	done
+	fail "b has no cable to a"
+}
+
 start_fakegpu
 # tbsim also has a host that is no neighbour of a.
-if [[ ${GUEST:-} ]]; then start_cables; else start_cluster_of a-b,b-c; fi
-a=$(devices a) b=$(device_to b a)
+if [[ ${GUEST:-} ]]; then start_cables; else start_cables cables=a-b,b-c; fi
+find_ends
 device_has "$a" direct_ring 1 || fail "the cable has no direct ring"
 export ODL_TIMEOUT=10m ODL_NCCL_DMABUF=1 NCCL_PROTO=Simple
 
@@ -74,15 +85,15 @@ each_front() {
 	logged "only at the start of a page" "can still be received into host memory"
 }
 
-is_pinned with_c_api long
-ODL_NCCL_DMABUF='' NCCL_PROTO='' is_pinned with_plugin long 12 524288
-
 each_front
 for version in 7 8 9 10 11; do passes with_plugin gpu $version 8192; done
 
 passes with_verbs no-neighbour "$a"
 logged "no cable leads to the peer"
 if [[ ! ${GUEST:-} ]]; then
+	# The daemons run only here, since the module would count their frames as copies.
+	start_odld a b c
+	await_routes 2 a b c
 	passes with_verbs no-neighbour "$(devices c)"
 	logged "no route to host"
 	for host in a b c; do stop_odld $host; done
@@ -93,10 +104,13 @@ each_front
 at_least 10 cable_counter 0 lost
 knob loss_ppm 0
 
+is_pinned with_c_api long
+ODL_NCCL_DMABUF='' NCCL_PROTO='' is_pinned with_plugin long 12 524288
+
 rmmod odl_tb5
 load_odl host_per_controller=1 direct_ring=N
 if [[ ${GUEST:-} ]]; then wait_up 2; else wait_up 4; fi
-a=$(devices a) b=$(device_to b a)
+find_ends
 passes with_verbs refused
 logged direct_ring=Y
 passes with_c_api gpu-refused
