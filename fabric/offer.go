@@ -100,6 +100,8 @@ func (s *responder) refuseUnlessOffered(request *wire.Request, guard mr.Guard) (
 func (s *responder) arrive(request *wire.Request, payload []byte, memory mr.Segments, guard mr.Guard) bool {
 	p := s.peer
 	switch {
+	case s.qp != nil && request.Length > 0 && guard.IsOpaque() && p.conn.Grants() == nil:
+		// No offer could come. The pin below fails and says why, and a send's receive fails with it.
 	case s.refuseUnlessOffered(request, guard):
 		return true
 	case request.Offer == 0:
