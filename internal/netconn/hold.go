@@ -37,7 +37,7 @@ func (c *Conn) holdIfWorthwhile(m *socket.Message) {
 	if c.writer.loan.isOut() || now.Before(h.restEnds) && !h.inRead.Load() {
 		return
 	}
-	m.Held, h.message, h.began = true, m, now
+	m.Deferred, h.message, h.began = true, m, now
 	if !h.isTimed {
 		h.isTimed = true
 		time.AfterFunc(holdTime, c.checkHold)
@@ -64,6 +64,6 @@ func (c *Conn) checkHold() {
 func (c *Conn) fetchHeld() {
 	if m := c.hold.message; m != nil {
 		c.hold.message = nil
-		m.Fetch()
+		m.Resume()
 	}
 }
