@@ -1,5 +1,6 @@
 // Package virtual is a link in memory, on a virtual clock, for tests. Like the module, it gives each
-// port one ring a rail, drops what does not fit, and answers frames for a closed port.
+// port one ring a rail, drops what does not fit, and answers frames for a closed port. With
+// AddModules it has grants too.
 package virtual
 
 import (
@@ -33,6 +34,8 @@ type Network struct {
 	Memory Arena
 	// Wires holds one for each rail of each route, in the order dialled.
 	Wires []*Wire
+	// Modules is nil in a network without grants.
+	Modules *Modules
 
 	ports map[wire.PortAddr]*Port
 	// dropping is what is left of a lost run.
@@ -55,6 +58,11 @@ func (n *Network) Carry() time.Duration {
 	next := clock.Never
 	for _, w := range n.Wires {
 		w.Carry()
+	}
+	if n.Modules != nil {
+		next = n.Modules.carry()
+	}
+	for _, w := range n.Wires {
 		if len(w.Flying) > 0 {
 			next = min(next, w.Flying[0].Due)
 		}
@@ -88,6 +96,7 @@ type Port struct {
 	addr      wire.PortAddr
 	inboxes   []*link.Inbox
 	producers []ring.Producer
+	grants    []*grant
 }
 
 func (p *Port) isOn(rail int) bool { return p.Absent>>rail&1 == 0 }
@@ -110,17 +119,35 @@ func (p *Port) Inboxes() []*link.Inbox { return p.inboxes }
 func (p *Port) SetSleeper(int) {}
 
 // Close implements link.Link.
-func (p *Port) Close() { delete(p.network.ports, p.addr) }
+func (p *Port) Close() {
+	delete(p.network.ports, p.addr)
+	for len(p.grants) > 0 {
+		p.network.Modules.end(p.grants[0], link.End)
+	}
+}
 
 // Dial implements link.Link.
 func (p *Port) Dial(host uint32, port uint16, _ func()) (*link.Route, error) {
+	peer := wire.NewPortAddr(uint16(host), port)
+	route, err := p.dial(host, peer)
+	if m := p.network.Modules; err == nil && m != nil && peer.LID() != p.addr.LID() {
+		route.Grants = grantor{m, p, peer}
+	}
+	return route, err
+}
+
+func (n *Network) addWire(rail int, from, to wire.PortAddr) *Wire {
+	w := &Wire{network: n, rail: rail, from: from, to: to}
+	n.Wires = append(n.Wires, w)
+	return w
+}
+
+func (p *Port) dial(host uint32, peer wire.PortAddr) (*link.Route, error) {
 	n := p.network
 	rails := 0
 	newWire := func() *Wire {
-		w := &Wire{network: n, rail: rails % len(p.inboxes), from: p.addr, to: wire.NewPortAddr(uint16(host), port)}
-		n.Wires = append(n.Wires, w)
 		rails++
-		return w
+		return n.addWire((rails-1)%len(p.inboxes), p.addr, peer)
 	}
 	if n.Cluster != nil {
 		return n.Cluster.Dial(uint32(p.addr.LID()), host, &n.Faults, uint64(len(n.Wires)), n.Now, func() (sim.Ring, error) { return newWire(), nil })
@@ -172,6 +199,9 @@ func (w *Wire) arrive(frame []byte) bool {
 	if sender := n.ports[w.from]; sender != nil && !sender.isOn(w.rail) {
 		return true
 	}
+	if n.Modules != nil && n.Modules.take(w, frame) {
+		return true
+	}
 	if port := n.ports[w.to]; port != nil && port.isOn(w.rail) {
 		return port.Put(w.rail, frame) || !n.Lossless
 	}
@@ -199,14 +229,21 @@ func (w *Wire) Slot() []byte {
 func (w *Wire) PushAt(frame []byte, due time.Duration) {
 	n := w.network
 	w.pushed++
-	if n.dropping == 0 && n.Random.Float64() < n.Burst {
-		n.dropping = 1 + n.Random.IntN(32)
+	if !n.isInBurst(&n.dropping) {
+		w.Flying = append(w.Flying, Frame{due, n.Memory.Clone(frame)})
 	}
-	if n.dropping > 0 {
-		n.dropping--
-		return
+}
+
+// isInBurst reports whether the next frame is lost in a burst, of which left counts the rest.
+func (n *Network) isInBurst(left *int) bool {
+	if *left == 0 && n.Random.Float64() < n.Burst {
+		*left = 1 + n.Random.IntN(32)
 	}
-	w.Flying = append(w.Flying, Frame{due, n.Memory.Clone(frame)})
+	if *left == 0 {
+		return false
+	}
+	*left--
+	return true
 }
 
 // Flush implements sim.Ring.
