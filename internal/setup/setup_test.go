@@ -81,8 +81,8 @@ func (m *machine) run(command ...string) (string, error) {
 		m.loadModule()
 	case line == "modprobe thunderbolt_net":
 		m.write("/sys/module/thunderbolt_net/refcnt", "0")
-	case line == "modprobe --remove thunderbolt_net", line == "modprobe --remove odl_tb5" && !m.active:
-		return "", os.RemoveAll(m.path("/sys/module/" + command[2]))
+	case line == "rmmod thunderbolt_net", line == "rmmod odl_tb5" && !m.active:
+		return "", os.RemoveAll(m.path("/sys/module/" + command[1]))
 	default:
 		require.FailNow(m.t, "a real host would refuse", line)
 	}
@@ -92,7 +92,7 @@ func (m *machine) run(command ...string) (string, error) {
 func (m *machine) loadModule() {
 	spare := map[bool]string{true: "N\n", false: "Y\n"}[strings.Contains(m.text(ringsPath), "options odl_tb5 spare_ring=0\n")]
 	m.write("/sys/module/odl_tb5/parameters/spare_ring", spare)
-	require.NoError(m.t, os.MkdirAll(m.path("/sys/class/odl_host"), 0o755))
+	require.NoError(m.t, os.MkdirAll(m.path("/sys/class/misc/odl_host0"), 0o755))
 }
 
 // state is everything that setup might change.
