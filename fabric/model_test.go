@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+
+	"odl/fabric/internal/wire"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	areaSize = longest + 8000
 )
 
-var noise = pattern(areaSize+4096, 0)
+var noise = pattern(longestGranted+4096, 0)
 
 // content is what the message or write with a serial number holds.
 func (r *run) content(serial uint64, size int) []byte {
@@ -41,6 +43,8 @@ type pairing struct {
 	exposed [streams]map[int][]byte
 	// shadows are what the other's areas hold after all that we have posted: addressed, and on the queue pair.
 	shadows [2][]byte
+	// areas are ours, which the other works on.
+	areas [2][]byte
 }
 
 func (p *pairing) reverse() *pairing { return p.run.actors[p.otherIndex].pairings[p.index] }
@@ -51,7 +55,8 @@ func areaKey(requester, flow int) uint64 { return uint64(4*requester + 2*flow + 
 func (a *actor) pairWith(index int) *pairing {
 	p := &pairing{actor: a, otherIndex: index}
 	for flow := range p.shadows {
-		area := a.run.Memory.Clone(noise[:areaSize])
+		area := a.run.clone(noise[:areaSize])
+		p.areas[flow], a.writable[areaKey(index, flow)] = area, area
 		p.shadows[flow] = a.run.Memory.Clone(area)
 		for alias := range uint64(2) {
 			_, _ = a.domain.Register(RegionConfig{Memory: one(area), Access: patient.Access, Key: areaKey(index, flow) + alias})
@@ -91,7 +96,7 @@ func (p *pairing) post(onQP bool, op Op, verify func()) bool {
 		post = p.qp.Post
 		op.Flags |= choose(p.run.Random, 0, Unhurried)
 	}
-	op.Peer, op.Regions, op.Cookie = p.other, p.regionsFor(op.Buffer), p.expect(func(*Completion) { verify() })
+	op.Peer, op.Regions, op.Cookie = p.other, p.regionsFor(op.Buffer), p.expect(op.Buffer[0], func(*Completion) { verify() })
 	err := post(&op)
 	if err != nil {
 		p.run.check(err == ErrAgain && op.Flags&Inject != 0, "post: %v", err) //nolint:errorlint // Post's errors are bare
@@ -105,7 +110,7 @@ func tagOf(sender, stream int) uint64 { return uint64(sender<<8 | stream) }
 
 func (p *pairing) send(stream, size int, flags Flags) {
 	serial := uint64(len(p.sent[stream]) + 1)
-	buffer := p.run.Memory.Clone(p.run.content(serial, size))
+	buffer := p.run.clone(p.run.content(serial, size))
 	if stream != untaggedStream {
 		flags |= Tagged
 	}
@@ -149,11 +154,11 @@ func (p *pairing) receive(stream int, claim uint64) uint64 {
 	place, r := p.asked[stream], p.pattern(stream)
 	buffer := p.exposed[stream][place+1]
 	if buffer == nil {
-		buffer = p.run.Memory.Take(longest)
+		buffer = p.run.take(longest)
 	}
 	p.asked[stream]++
 	p.got[stream] = append(p.got[stream], 0)
-	r.Buffer, r.Regions, r.Cookie = one(buffer), p.regionsFor(one(buffer)), p.expect(func(c *Completion) {
+	r.Buffer, r.Regions, r.Cookie = one(buffer), p.regionsFor(one(buffer)), p.expect(buffer, func(c *Completion) {
 		if p.run.restarted && r.Ignore != 0 {
 			return
 		}
@@ -198,12 +203,17 @@ func (p *pairing) await(stream int) {
 func (p *pairing) span(flow, size int) (op Op, shadow []byte) {
 	random := p.run.Random
 	op.Key, op.Address = areaKey(p.index, flow)+uint64(random.IntN(2)), uint64(random.IntN(areaSize-size)&^7)
+	if p.run.Modules != nil && random.IntN(2) == 0 {
+		op.Address &^= wire.FrameSize - 1
+	}
 	return op, p.shadows[flow][op.Address:][:size]
 }
 
-func (p *pairing) write(flow int) {
-	op, shadow := p.span(flow, p.size())
-	from := p.run.Memory.Clone(p.run.content(p.run.contexts, len(shadow)))
+func (p *pairing) write(flow int) { p.writeOf(flow, p.size()) }
+
+func (p *pairing) writeOf(flow, size int) {
+	op, shadow := p.span(flow, size)
+	from := p.run.clone(p.run.content(p.run.contexts, len(shadow)))
 	copy(shadow, from)
 	op.Verb, op.Buffer = Write, one(from)
 	p.post(flow == 1, op, func() { clear(from) })
@@ -215,7 +225,7 @@ func (p *pairing) read(flow, size int) {
 }
 
 func (p *pairing) readExpecting(onQP bool, op Op, want []byte) {
-	got := p.run.Memory.Take(len(want))
+	got := p.run.take(len(want))
 	op.Verb, op.Buffer = Read, one(got)
 	p.post(onQP, op, func() {
 		p.run.check(p.run.restarted || bytes.Equal(got, want), "a read did not return what memory held at its place")
@@ -246,7 +256,7 @@ func (p *pairing) access() {
 // readThenSend reads memory that the message after the read lands in, or frees.
 func (p *pairing) readThenSend(stream int) {
 	r, owner := p.run, p.reverse()
-	memory, want := r.Memory.Clone(noise[:longest]), noise[:choose(r.Random, 1+p.size(), longest)]
+	memory, want := r.clone(noise[:longest]), noise[:choose(r.Random, 1+p.size(), longest)]
 	r.keys++
 	_, _ = owner.domain.Register(RegionConfig{Memory: one(memory), Access: AllowRead, Key: r.keys})
 	if owner.exposed[stream] == nil {
@@ -257,12 +267,12 @@ func (p *pairing) readThenSend(stream int) {
 	p.send(stream, p.size(), 0)
 }
 
-// overtake checks, on an idle network without faults, that a short read or an atomic operation
+// overtake checks, on an idle network without faults or grants, that a short read or an atomic operation
 // ends before the bulk transfer that it follows.
 func (p *pairing) overtake() {
 	const bulkSize = 3 << 20
 	r, owner := p.run, p.reverse()
-	if f := &r.Faults; r.restarted || r.Cluster != nil || f.Loss+f.Reorder+r.Burst > 0 || f.Unplug != 0 || !r.Lossless && r.Random.IntN(2) == 0 {
+	if f := &r.Faults; r.restarted || r.Cluster != nil || r.Modules != nil || f.Loss+f.Reorder+r.Burst > 0 || f.Unplug != 0 || !r.Lossless && r.Random.IntN(2) == 0 {
 		return
 	}
 	here, there := one(r.Memory.Take(bulkSize)), one(r.Memory.Take(bulkSize))
@@ -271,7 +281,7 @@ func (p *pairing) overtake() {
 	bulk, flow, moved := Op{Verb: Read, Key: r.keys, Buffer: here}, r.Random.IntN(2), false
 	switch r.Random.IntN(3) {
 	case 0:
-		r.check(p.Receive(&Receive{Buffer: here, Cookie: p.expect(func(*Completion) { moved = true })}) == nil, "receive")
+		r.check(p.Receive(&Receive{Buffer: here, Cookie: p.expect(here[0], func(*Completion) { moved = true })}) == nil, "receive")
 		owner.post(false, Op{Buffer: there}, func() {})
 	case 1:
 		p.post(flow == 0 && r.Random.IntN(2) == 0, bulk, func() { moved = true })
@@ -287,6 +297,12 @@ func (p *pairing) overtake() {
 	r.until("short operations do not complete", func() bool { return len(p.open) <= 1 })
 	r.check(!moved, "a short operation waited for a bulk transfer")
 	r.until("bulk does not complete", r.isQuiet)
+}
+
+func (p *pairing) checkAreas() {
+	for flow, area := range p.reverse().areas {
+		p.run.check(p.run.restarted || bytes.Equal(area, p.shadows[flow]), "an area does not hold what was written to it")
+	}
 }
 
 func (p *pairing) checkOrder() {

@@ -13,9 +13,11 @@ import (
 	"odl/fabric/internal/link"
 )
 
+const defaultSchedules = 600
+
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule of TestSimulation")
-	schedules = flag.Uint64("schedules", 600, "how many schedules TestSimulation runs")
+	schedules = flag.Uint64("schedules", defaultSchedules, "how many schedules TestSimulation runs")
 )
 
 // TestSimulation runs seeded schedules of operations and faults on a virtual clock, against the model
@@ -23,14 +25,24 @@ var (
 // rules give them, however full the buffers are; a read returns what memory held at its place; each
 // atomic operation takes effect once; no endpoint exceeds its budget. Only a restart may cause an error.
 // About a third of the schedules run on a random cluster, whose cables and hosts are cut.
+// Nearly half have a model of the module's grants: see grant_model_test.go.
 func TestSimulation(t *testing.T) {
+	seen := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
-		require.NoError(t, simulate(seed), "repeat with: go test ./fabric -run Simulation -seed %d -schedules 1", seed)
+		require.NoError(t, simulate(seed, seen), "repeat with: go test ./fabric -run Simulation -seed %d -schedules 1", seed)
+	}
+	t.Log("the modules saw", seen)
+	if *schedules >= defaultSchedules {
+		for _, event := range grantEvents {
+			require.Positive(t, seen[event], "no schedule had the event %q", event)
+		}
 	}
 }
 
 // In this schedule a parked send resumes while an atomic operation is on trial, which is rare.
-func TestResumedSendWaitsForATrial(t *testing.T) { require.NoError(t, simulate(14707)) }
+func TestResumedSendWaitsForATrial(t *testing.T) {
+	require.NoError(t, simulate(14707, map[string]int{}))
+}
 
 // actor is the program on one endpoint.
 type actor struct {
@@ -42,6 +54,11 @@ type actor struct {
 	// open holds a check for each operation that has not completed, by its Context.
 	open        map[uint64]func(*Completion)
 	pausedUntil time.Duration
+	// lent holds the buffer of each such operation, and excuses the errors that some may end with.
+	lent    map[uint64][]byte
+	excuses map[uint64]func(Status) bool
+	// writable holds, by key, the regions that peers may write to.
+	writable map[uint64][]byte
 }
 
 type run struct {
@@ -54,6 +71,11 @@ type run struct {
 	restarted      bool
 	// stuckFor is how long frames have been due without moving.
 	stuckFor time.Duration
+	// pageOffset is where in a page most buffers start, if there are grants.
+	pageOffset int
+	mailboxes  []*mailbox
+	// lastChecks run once all operations are over.
+	lastChecks []func()
 }
 
 func (r *run) check(ok bool, format string, args ...any) {
@@ -70,8 +92,12 @@ func (a *actor) Complete(c *Completion) {
 	verify := a.open[c.Cookie.Context]
 	a.run.check(verify != nil, "a second completion: %+v", *c)
 	delete(a.open, c.Cookie.Context)
+	a.takeBack(c.Cookie.Context)
 	if c.Status == OK {
 		verify(c)
+		return
+	}
+	if isExcused := a.excuses[c.Cookie.Context]; isExcused != nil && isExcused(c.Status) {
 		return
 	}
 	excused := []Status{ErrPeerLost, ErrAccess, ErrPeerClosed, ErrFlushed, ErrCanceled, ErrNoQueuePair, ErrNoReceive}
@@ -82,14 +108,15 @@ func (a *actor) Complete(c *Completion) {
 	a.run.check(a.run.restarted && slices.Contains(excused, c.Status), "an operation failed: %v", c.Status)
 }
 
-func (a *actor) expect(verify func(*Completion)) Cookie {
+func (a *actor) expect(buffer []byte, verify func(*Completion)) Cookie {
 	a.run.contexts++
-	a.open[a.run.contexts] = verify
+	a.open[a.run.contexts], a.lent[a.run.contexts] = verify, buffer
 	return Cookie{Context: a.run.contexts}
 }
 
 func (r *run) start(index int) {
 	a := &actor{run: r, index: index, open: map[uint64]func(*Completion){}, pairings: make([]*pairing, len(r.actors))}
+	a.lent, a.excuses, a.writable = map[uint64][]byte{}, map[uint64]func(Status) bool{}, map[uint64][]byte{}
 	a.Endpoint = r.open(r.hostOf(index).LID(), Config{Handler: a, Domain: NewDomain(), Public: true})
 	a.operations.Uses = choose(r.Random, 0, ^uint32(0)-2)
 	a.receives.Uses = a.operations.Uses
@@ -143,6 +170,7 @@ func (r *run) advance() {
 		}
 	}
 	next = min(next, r.Carry())
+	r.pollMailboxes()
 	for _, a := range r.actors {
 		if a.pausedUntil <= r.Now && !a.closed {
 			moved = moved || slices.ContainsFunc(r.portOf(a.Endpoint).Inboxes(), (*link.Inbox).Ready)
@@ -187,6 +215,10 @@ func (r *run) act() {
 	p, stream := choose(r.Random, r.pairings()...), r.Random.IntN(streams)
 	a := p.actor
 	r.checkPaths(a.index, p.otherIndex)
+	if r.Modules != nil && r.Random.IntN(5) == 0 {
+		p.actOnGrants()
+		return
+	}
 	switch choice := r.Random.IntN(100); {
 	case choice < 25:
 		p.sendAny(stream)
@@ -263,10 +295,15 @@ func (r *run) conclude() {
 	r.until("operations do not complete", r.isQuiet)
 	for _, p := range r.pairings() {
 		p.checkOrder()
+		p.checkAreas()
+		p.checkGrantsEnded()
 		r.checkPaths(p.index, p.otherIndex)
 		r.check(p.backlog == 0, "the backlog is %d", p.backlog)
 		r.check(r.restarted || len(p.open) == 0, "%d operations never completed", len(p.open))
 		r.check(r.restarted || p.other.stored == 0 && p.budget.injected == 0, "the budget has leaked: %+v", p.budget)
+	}
+	for _, check := range r.lastChecks {
+		check()
 	}
 	if r.Random.IntN(4) == 0 {
 		choose(r.Random, r.pairings()...).overtake()
@@ -276,9 +313,11 @@ func (r *run) conclude() {
 	a.beginClose()
 	r.until("closing", func() bool { return a.drain(start) })
 	r.check(r.Now-start < a.port.Timeout || r.restarted, "closing ran into the timeout")
+	r.check(r.portOf(a.Endpoint).Grants() == 0 || r.restarted, "a lease has not come back")
 }
 
-func simulate(seed uint64) (err error) {
+// simulate runs one schedule, and adds its modules' events to seen.
+func simulate(seed uint64, seen map[string]int) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
@@ -289,6 +328,9 @@ func simulate(seed uint64) (err error) {
 	r.actors = make([]*actor, choose(r.Random, 2, 2, 3, 4))
 	if seed%3 == 0 && !r.Lossless {
 		r.buildCluster()
+	}
+	if seed%2 == 0 && !r.Lossless {
+		r.addGrants(seen)
 	}
 	for index := range r.actors {
 		r.start(index)

@@ -17,6 +17,7 @@ type world struct {
 	nearWrap bool
 	// bufferLimit is every endpoint's, or 0 for the default.
 	bufferLimit int
+	policy      grantPolicy
 }
 
 var arenaMemory = sync.OnceValue(func() virtual.Arena { return make(virtual.Arena, 32<<20) })
@@ -53,7 +54,7 @@ func choose[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))
 
 func (w *world) open(lid uint16, config Config) *Endpoint {
 	e := newEndpoint(config, Address{Host: HostID(lid), Port: 1}, env{
-		timeout: 30 * time.Second, bufferLimit: w.bufferLimit, log: zap.NewNop(), clock: w.Clock,
+		timeout: 30 * time.Second, bufferLimit: w.bufferLimit, grants: w.policy, log: zap.NewNop(), clock: w.Clock,
 		wallClock: func() uint64 { return uint64(w.Now) },
 		random: func() uint64 {
 			if w.nearWrap {

@@ -125,8 +125,16 @@ func (m grantor) Revoke(handle wire.Handle, ending link.Ending) link.Usage {
 // Grants counts those that the port has.
 func (p *Port) Grants() int { return len(p.grants) }
 
+// Reaches reports whether the port has a live grant of any of the memory.
+func (p *Port) Reaches(memory []byte) bool {
+	return slices.ContainsFunc(p.grants, func(g *grant) bool { return !g.isFree && mr.Segments{g.memory}.Overlaps(memory) })
+}
+
 func (m *Modules) end(g *grant, ending link.Ending) {
 	g.hasEnded = true
+	if ending == link.Hold {
+		m.Seen["held"]++
+	}
 	if ending == link.Settled && g.rights&link.Sink == 0 {
 		require(!m.isAwaited(g), "a source is called settled while a fetch from it is open")
 	} else {

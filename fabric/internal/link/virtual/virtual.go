@@ -11,6 +11,7 @@ import (
 	"odl/fabric/internal/clock"
 	"odl/fabric/internal/link"
 	"odl/fabric/internal/link/sim"
+	"odl/fabric/internal/mr"
 	"odl/fabric/internal/ring"
 	"odl/fabric/internal/wire"
 )
@@ -265,6 +266,9 @@ func (a *Arena) Take(size int) []byte {
 	*a = (*a)[size:]
 	return b
 }
+
+// Align makes the next memory start so far into a page.
+func (a *Arena) Align(offset int) { a.Take((offset - int(mr.Address(*a))) & (wire.FrameSize - 1)) }
 
 // Clone returns a copy.
 func (a *Arena) Clone(b []byte) []byte { return append(a.Take(len(b))[:0], b...) }
