@@ -31,6 +31,7 @@ func (r *run) addGrants(seen map[string]int) {
 	r.pageOffset = choose(random, 0, 0, 16, wire.FrameSize-8)
 	m.HasDirectRings, m.PinLimit = random.IntN(4) != 0, choose(random, 0, 0, 0, 200_000)
 	m.Refusal, m.Lapse = choose(random, 0, 0, 0.2), choose(random, 0, 0, 0.002, 0.05)
+	r.sharesHosts = r.Cluster == nil && random.IntN(4) != 0
 	m.Seen, m.Landed = seen, r.checkLanding
 }
 
@@ -348,7 +349,7 @@ func (p *pairing) abortQueuePair() {
 // moveOpaque moves bytes to or from a dma-buf. No copy can stand in, so it may fail after a setback.
 func (p *pairing) moveOpaque() {
 	r, m := p.run, p.run.Modules
-	if r.Cluster != nil || !m.HasDirectRings || r.policy.way != wire.DirectReceive {
+	if r.Cluster != nil || r.hostOf(p.index) == r.hostOf(p.otherIndex) || !m.HasDirectRings || r.policy.way != wire.DirectReceive {
 		return
 	}
 	verb, setbacks := choose(r.Random, Send, Read), m.Setbacks
@@ -359,6 +360,7 @@ func (p *pairing) moveOpaque() {
 		defer theirs.Fail()
 	}
 	isOpaque := choose(r.Random, [2]bool{true, true}, [2]bool{true, false}, [2]bool{false, true})
+	isOpaque[0] = isOpaque[0] || ours == nil && verb == Read
 	isOver := p.move(ours, theirs, verb, isOpaque, func(Status) bool { return m.Setbacks != setbacks })
 	r.until("a dma-buf's bytes do not move", isOver)
 	m.Seen["opaque"]++

@@ -46,6 +46,7 @@ type RegionConfig struct {
 // Opaque is a dma-buf that the processor cannot map. Its bytes can cross only a cable to a neighbour.
 // To land in it they must start a page, and the cable must have a direct ring. They cannot come from an
 // addressed write, nor from a message of up to 32 KiB of ordinary memory that is not Matched.
+// An addressed read of less than 256 KiB can take them only to opaque memory.
 type Opaque struct {
 	// Dmabuf is its descriptor, which stays open until the region is closed.
 	Dmabuf int

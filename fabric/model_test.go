@@ -62,7 +62,7 @@ func (a *actor) pairWith(index int) *pairing {
 			_, _ = a.domain.Register(RegionConfig{Memory: one(area), Access: patient.Access, Key: areaKey(index, flow) + alias})
 		}
 	}
-	p.other, _ = a.Peer(Address{Host: a.run.hostOf(index), Port: 1})
+	p.other, _ = a.Peer(Address{Host: a.run.hostOf(index), Port: a.run.portNumberOf(index)})
 	p.qp, _ = a.OpenQueuePair(QueuePairConfig{Handler: a, Domain: a.domain})
 	p.qp.SetAttr(QPAttr{Access: patient.Access, ReceiveWait: -1, ReadyWait: time.Second})
 	// Each actor opens its queue pairs in the order of the others.

@@ -206,6 +206,10 @@ func (p *Peer) onFound(body []byte) bool {
 		p.seek(patternOf(r.flags, &r.entry))
 	case r != nil:
 		s.forget(found.Source)
+		if found.Address != 0 && p.conn.Grants() != nil {
+			// A pull by grants sends its CTS last. Until one comes, new credit would send the message again.
+			p.sendCTS(wire.CTS{Source: found.Source})
+		}
 		envelope := p.envelopeOfRTS(&found)
 		p.pull(p.endpoint.matchPosted(&envelope), found.Source, found.Address)
 		p.seekCurrent()

@@ -322,6 +322,10 @@ func (p *Peer) failForMemory(q *sendQueue, op *operation) {
 		// The peer waits for the rest, which cannot be made.
 		p.conn.FailLater(conn.ErrMemoryGone)
 	default:
+		if op.isLongRead() {
+			// noteOrder has counted it, and finish takes off only one that has started.
+			p.longReads -= op.result.expected
+		}
 		p.finish(p.dequeue(q), OK)
 	}
 }

@@ -3,6 +3,7 @@ package fabric
 import (
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -66,6 +67,8 @@ type run struct {
 	actors []*actor
 	// topology is nil if every pair of actors has a cable.
 	topology *topology
+	// sharesHosts puts the actors on two hosts, so that their ports meet in a module.
+	sharesHosts bool
 	// contexts and keys are the last that were given out.
 	contexts, keys uint64
 	restarted      bool
@@ -117,7 +120,7 @@ func (a *actor) expect(buffer []byte, verify func(*Completion)) Cookie {
 func (r *run) start(index int) {
 	a := &actor{run: r, index: index, open: map[uint64]func(*Completion){}, pairings: make([]*pairing, len(r.actors))}
 	a.lent, a.excuses, a.writable = map[uint64][]byte{}, map[uint64]func(Status) bool{}, map[uint64][]byte{}
-	a.Endpoint = r.open(r.hostOf(index).LID(), Config{Handler: a, Domain: NewDomain(), Public: true})
+	a.Endpoint = r.open(r.hostOf(index).LID(), Config{Handler: a, Domain: NewDomain(), Public: true, Port: r.portNumberOf(index)})
 	a.operations.Uses = choose(r.Random, 0, ^uint32(0)-2)
 	a.receives.Uses = a.operations.Uses
 	old := r.actors[index]
@@ -320,7 +323,7 @@ func (r *run) conclude() {
 func simulate(seed uint64, seen map[string]int) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
+			err = fmt.Errorf("%v\n%s", cause, debug.Stack())
 		}
 	}()
 	r := &run{world: newWorld(seed), keys: 100}

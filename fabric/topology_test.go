@@ -36,10 +36,20 @@ func topologyName(host int) string { return fmt.Sprint("h", host) }
 
 // hostOf returns the host of an actor.
 func (r *run) hostOf(index int) HostID {
-	if r.topology == nil {
+	switch {
+	case r.sharesHosts:
+		return HostID(1 + index%2)
+	case r.topology == nil:
 		return HostID(1 + index)
 	}
 	return hostNamed(topologyName(index))
+}
+
+func (r *run) portNumberOf(index int) uint16 {
+	if r.sharesHosts {
+		return uint16(1 + index/2)
+	}
+	return 1
 }
 
 // distances returns how many cables lie between a host and each other at a time, or -1.

@@ -53,7 +53,7 @@ func newWorld(seed uint64) *world {
 func choose[T any](r *rand.Rand, among ...T) T { return among[r.IntN(len(among))] }
 
 func (w *world) open(lid uint16, config Config) *Endpoint {
-	e := newEndpoint(config, Address{Host: HostID(lid), Port: 1}, env{
+	e := newEndpoint(config, Address{Host: HostID(lid), Port: max(config.Port, 1)}, env{
 		timeout: 30 * time.Second, bufferLimit: w.bufferLimit, grants: w.policy, log: zap.NewNop(), clock: w.Clock,
 		wallClock: func() uint64 { return uint64(w.Now) },
 		random: func() uint64 {
