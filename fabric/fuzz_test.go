@@ -31,8 +31,12 @@ const (
 	victimLimit = 32 << 10
 )
 
-func newVictim(t *testing.T) *victim {
+func newVictim(t *testing.T, hasGrants bool) *victim {
 	w := newCalmWorld(0)
+	if hasGrants {
+		w.AddModules()
+		w.policy = grantPolicy{from: 5000, way: wire.DirectReceive, leaseWindow: 1 << 20, leaseBudget: 1 << 20}
+	}
 	w.bufferLimit = victimLimit
 	v := &victim{world: w, memory: bytes.Repeat([]byte{guard}, usedSize+2*guardSize)}
 	used, domain := one(v.memory[guardSize:][:usedSize]), NewDomain()
@@ -72,6 +76,8 @@ func (v *victim) verify(t *testing.T) {
 	v.peer.conn.Fail(conn.ErrLost)
 	require.Equal(t, v.peer.stored, v.budget.used, "credit has leaked")
 	require.LessOrEqual(t, v.budget.used, victimLimit)
+	require.Zero(t, v.grants.transfers.Len(), "a transfer outlasts its peer")
+	require.Zero(t, v.world.portOf(v.Endpoint).Grants(), "a grant outlasts its peer")
 	guards := bytes.Repeat([]byte{guard}, guardSize)
 	require.Equal(t, guards, v.memory[:guardSize])
 	require.Equal(t, guards, v.memory[guardSize+usedSize:])
@@ -112,8 +118,24 @@ func FuzzFrames(f *testing.F) {
 			f.Add(frame(wire.KindRequest, wire.RequestSize+8, request.Put))
 		}
 	}
-	f.Fuzz(func(t *testing.T, input []byte) {
-		v := newVictim(t)
+	pull := frame(wire.KindRTS, wire.RTSSize, (&wire.RTS{Flags: wire.Tagged, Source: 1, Length: usedSize, Address: 1}).Put)
+	// The model counts its handles up in pages.
+	for handle := wire.Handle(wire.FrameSize); handle <= 6*wire.FrameSize; handle += wire.FrameSize {
+		for step := range wire.GiveBack + 1 {
+			lease := frame(wire.KindLease, wire.LeaseSize, (&wire.Lease{Step: step, Access: 3, Handle: handle, Length: usedSize}).Put)
+			for verb := range uint8(Atomic) {
+				request := wire.Request{Flags: wire.Restart, Verb: verb, DestQP: 1, SourceQP: 1, Key: 1, Length: usedSize, Offer: 1}
+				offer := frame(wire.KindRequest, wire.RequestSize+wire.OfferSize, request.Put)
+				f.Add(slices.Concat(offer, offer, lease))
+			}
+		}
+	}
+	for status := range wire.FetchNoWay + 1 {
+		for _, position := range []uint32{0, wire.FrameSize, usedSize + 1} {
+			f.Add(slices.Concat(pull, frame(wire.KindReport, wire.FetchSize, (&wire.FetchBody{Status: status, Position: position}).Put)))
+		}
+	}
+	play := func(t *testing.T, v *victim, input []byte) {
 		arrived := map[uint32]bool{}
 		for len(input) >= 3 {
 			body := input[3:][:min(int(input[2]), len(input)-3)]
@@ -132,12 +154,41 @@ func FuzzFrames(f *testing.F) {
 			}
 			frame := append(make([]byte, wire.HeaderSize), body...)
 			h.Put(frame)
+			if h.Kind == wire.KindReport {
+				frame = v.report(h, body)
+			}
 			v.world.portOf(v.Endpoint).Put(0, frame)
 			v.pass()
 			input = input[3+len(body):]
 		}
 		v.verify(t)
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		play(t, newVictim(t, false), input)
+		play(t, newVictim(t, true), input)
 	})
+}
+
+// report makes a module's report. One with the number 0 is taken to be about the victim's latest fetch.
+func (v *victim) report(h wire.Header, body []byte) []byte {
+	frame := append(make([]byte, wire.LinkSize), body...)
+	var report, fetch wire.FetchBody
+	if _, ok := report.Parse(body); ok && report.Number == 0 {
+		for _, w := range v.world.Wires {
+			for _, sent := range w.Flying {
+				var header wire.Header
+				if fetchBody, ok := header.Parse(sent.Bytes); ok && header.Kind == wire.KindFetch {
+					fetch.Parse(fetchBody)
+					h.From = header.To
+				}
+			}
+		}
+		report.Number, report.Sink = fetch.Number, fetch.Sink
+		report.Put(frame[wire.LinkSize:])
+	}
+	h.Length = uint16(len(frame))
+	h.PutLink(frame)
+	return frame
 }
 
 // FuzzSlots writes whole slots as a stranger or a broken link would. Without the epoch, nothing lands.
@@ -148,7 +199,7 @@ func FuzzSlots(f *testing.F) {
 		f.Add(frame)
 	}
 	f.Fuzz(func(t *testing.T, slot []byte) {
-		v := newVictim(t)
+		v := newVictim(t, true)
 		v.world.portOf(v.Endpoint).Put(0, slot)
 		v.verify(t)
 		require.Equal(t, len(v.memory), bytes.Count(v.memory, []byte{guard}))

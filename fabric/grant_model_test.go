@@ -60,7 +60,10 @@ func (r *run) checkLanding(port wire.PortAddr, memory []byte) {
 
 // takeBack is called at an operation's completion.
 func (a *actor) takeBack(context uint64) {
-	a.run.check(!a.run.portOf(a.Endpoint).Reaches(a.lent[context]), "a grant outlasts its operation")
+	buffer := a.lent[context]
+	// A restart parts a read from the message that follows it into the same region.
+	mayBeRead := a.run.restarted && a.readable.Overlaps(buffer)
+	a.run.check(mayBeRead || !a.run.portOf(a.Endpoint).Reaches(buffer), "a grant outlasts its operation")
 	delete(a.lent, context)
 }
 
@@ -160,6 +163,9 @@ func (r *run) reuse(memory []byte) {
 }
 
 func (r *run) longSize() int {
+	if r.Random.IntN(4) == 0 {
+		return (1 + r.Random.IntN(8)) * wire.FrameSize
+	}
 	return 8 + r.Random.IntN(choose(r.Random, 6000, longest, longest, 100_000, 100_000, longestGranted-8))
 }
 
@@ -173,7 +179,13 @@ type mailbox struct {
 
 func (r *run) pollMailboxes() {
 	r.mailboxes = slices.DeleteFunc(r.mailboxes, func(m *mailbox) bool {
-		if last := len(m.want) - 8; !bytes.Equal(m.memory[last:], m.want[last:]) {
+		last := len(m.want) - 8
+		for i, b := range m.memory[last:] {
+			if b != 0 && b != m.want[last+i] {
+				r.check(false, "a write's last word has held other bytes")
+			}
+		}
+		if !bytes.Equal(m.memory[last:], m.want[last:]) {
 			return false
 		}
 		r.check(bytes.Equal(m.memory, m.want), "a write's last word has landed before the rest")

@@ -259,6 +259,7 @@ func (p *pairing) readThenSend(stream int) {
 	memory, want := r.clone(noise[:longest]), noise[:choose(r.Random, 1+p.size(), longest)]
 	r.keys++
 	_, _ = owner.domain.Register(RegionConfig{Memory: one(memory), Access: AllowRead, Key: r.keys})
+	owner.readable = append(owner.readable, memory)
 	if owner.exposed[stream] == nil {
 		owner.exposed[stream] = map[int][]byte{}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"odl/fabric/internal/clock"
 	"odl/fabric/internal/link"
+	"odl/fabric/internal/mr"
 )
 
 const defaultSchedules = 600
@@ -60,6 +61,8 @@ type actor struct {
 	excuses map[uint64]func(Status) bool
 	// writable holds, by key, the regions that peers may write to.
 	writable map[uint64][]byte
+	// readable holds the regions of readThenSend.
+	readable mr.Segments
 }
 
 type run struct {

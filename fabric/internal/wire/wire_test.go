@@ -25,7 +25,7 @@ func bodyOnly[T any](parse func(*T, []byte) ([]byte, bool)) func(*T, []byte) boo
 }
 
 func FuzzParsers(f *testing.F) {
-	for _, size := range []int{0, AckSize, ReplySize, EagerSize, HelloSize, CTSSize, RequestSize, AckSize + MaxWindow/8} {
+	for _, size := range []int{0, AckSize, ReplySize, EagerSize, HelloSize, CTSSize, RequestSize, LeaseSize, FetchSize + 9, AckSize + MaxWindow/8} {
 		input := make([]byte, size)
 		for i := range input {
 			input[i] = byte(i + 1)
@@ -35,6 +35,9 @@ func FuzzParsers(f *testing.F) {
 	f.Add(append([]byte{LinkVersion, byte(KindEager), HeaderSize, 0}, make([]byte, 60)...))
 	f.Add(append([]byte{LinkVersion, byte(KindEager), HeaderSize, 0x80}, make([]byte, 60)...))
 	f.Add(append([]byte{9, 0, 1, ackHasMarks, 0, 0, 0, 0, 5}, make([]byte, bitmapSize+7)...))
+	offer := make([]byte, RequestSize+OfferSize)
+	(&Request{Offer: 5}).Put(offer)
+	f.Add(offer)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		reparse(t, input, bodyOnly((*Header).Parse), func(h *Header, b []byte) {
 			h.Put(b)
@@ -53,6 +56,8 @@ func FuzzParsers(f *testing.F) {
 		reparse(t, input, (*Reply).Parse, (*Reply).Put)
 		reparse(t, input, (*Return).Parse, (*Return).Put)
 		reparse(t, input, (*Seek).Parse, (*Seek).Put)
+		reparse(t, input, (*Lease).Parse, (*Lease).Put)
+		reparse(t, input, bodyOnly((*FetchBody).Parse), (*FetchBody).Put)
 	})
 }
 
