@@ -172,7 +172,7 @@ func (r *run) longSize() int {
 // mailbox is memory whose owner spins on the last word of a write, and then takes the bytes out.
 type mailbox struct {
 	memory, want []byte
-	// before is the mailbox of the previous write.
+	// before is the mailbox of the previous write, or stands for a message.
 	before  *mailbox
 	isTaken bool
 }
@@ -189,11 +189,24 @@ func (r *run) pollMailboxes() {
 			return false
 		}
 		r.check(bytes.Equal(m.memory, m.want), "a write's last word has landed before the rest")
-		r.check(m.before == nil || m.before.isTaken || r.restarted, "a write's last word has overtaken an earlier write")
+		r.check(m.before == nil || m.before.isTaken || r.restarted, "a write's last word has overtaken an earlier write or message")
 		m.isTaken = true
 		r.reuse(m.memory)
 		return true
 	})
+}
+
+// sendAhead sends a message that later writes must not pass. It returns nil if that has not left at once.
+func (p *pairing) sendAhead() *mailbox {
+	r, owner, m := p.run, p.reverse(), new(mailbox)
+	r.keys++
+	tag, hasLeft := r.keys<<32, false
+	r.check(owner.Receive(&Receive{Flags: Tagged, Tag: tag, Cookie: owner.expect(nil, func(*Completion) { m.isTaken = true })}) == nil, "receive")
+	p.post(false, Op{Flags: Tagged, Tag: tag, Buffer: one(nil)}, func() { hasLeft = true })
+	if !hasLeft {
+		return nil
+	}
+	return m
 }
 
 func (p *pairing) postToMailboxes(flow int) {
@@ -205,6 +218,9 @@ func (p *pairing) postToMailboxes(flow int) {
 	key := p.reverse().expose(memory).Key()
 	p.askForLease(flow, key, len(memory))
 	var before *mailbox
+	if flow == 0 {
+		before = p.sendAhead()
+	}
 	for i := range count {
 		m := &mailbox{memory: memory[i*stride:][:size], want: r.content(r.contexts, size), before: before}
 		r.mailboxes, before = append(r.mailboxes, m), m
