@@ -46,10 +46,11 @@ func TestResumedSendWaitsForATrial(t *testing.T) {
 	require.NoError(t, simulate(14707, map[string]int{}))
 }
 
-// In this one credit comes while a found message is being pulled, and a long read's region closes before it starts.
-func TestPulledMessageIsSentOnceAndFailedReadHoldsNothingBack(t *testing.T) {
-	require.NoError(t, simulate(58, map[string]int{}))
-}
+// In this one a long read's region closes before the read starts.
+func TestFailedReadHoldsNothingBack(t *testing.T) { require.NoError(t, simulate(58, map[string]int{})) }
+
+// In this one credit comes while a parked message is being pulled by grants.
+func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(154, map[string]int{})) }
 
 // actor is the program on one endpoint.
 type actor struct {
