@@ -112,7 +112,11 @@ func (p *pairing) askForLease(flow int, key uint64, length int) {
 	}
 	s.offerLease(&owner.domain.Lookup(key).memory, wire.Lease{Key: key, Length: uint64(length), ForShort: r.Random.IntN(2) == 0})
 	r.advanceSome()
-	if r.Random.IntN(2) == 0 {
+	if r.Random.IntN(4) != 0 {
+		r.until("a lease does not arrive", func() bool {
+			isHeld := slices.ContainsFunc(p.other.leases, func(l *heldLease) bool { return l.Key == key })
+			return isHeld || !slices.ContainsFunc(owner.grants.leases.all, func(l *lease) bool { return l.Key == key && l.responder == s })
+		})
 		r.until("a send queue does not empty", func() bool {
 			q := [...]*sendQueue{&p.other.main, &p.qp.sends}[flow]
 			// A queue pair's sends wait for their receives.
@@ -211,25 +215,30 @@ func (p *pairing) sendAhead() *mailbox {
 
 func (p *pairing) postToMailboxes(flow int) {
 	r, count := p.run, 1+p.run.Random.IntN(3)
-	size := r.longSize()
+	size := choose(r.Random, r.longSize(), (2+r.Random.IntN(4))*wire.FrameSize)
 	stride := (size + wire.FrameSize - 1) &^ (wire.FrameSize - 1)
 	memory := r.take(count * stride)
 	clear(memory)
 	key := p.reverse().expose(memory).Key()
 	p.askForLease(flow, key, len(memory))
 	var before *mailbox
-	if flow == 0 {
+	var sources [][]byte
+	if flow == 0 && r.Random.IntN(2) == 0 {
 		before = p.sendAhead()
 	}
 	for i := range count {
 		m := &mailbox{memory: memory[i*stride:][:size], want: r.content(r.contexts, size), before: before}
 		r.mailboxes, before = append(r.mailboxes, m), m
 		from := r.clone(m.want)
+		sources = append(sources, from)
 		p.post(flow == 1, Op{Verb: Write, Key: key, Address: uint64(i * stride), Buffer: one(from)}, func() {
 			clear(from)
 			r.pollMailboxes()
 			r.check(m.isTaken, "a write has completed before it landed")
 		})
+	}
+	if r.Random.IntN(4) == 0 {
+		r.portOf(p.Endpoint).Remap(choose(r.Random, sources...))
 	}
 	if owner := p.reverse(); r.Random.IntN(2) == 0 {
 		// As when newer leases need the room.

@@ -69,6 +69,6 @@ plant "runs: a trailer takes the frames of another run" $model/run.go 's/ || ski
 plant "runs: a repeated frame stands in for a lost one" $model/run.go 's/ && f.eof == bareEOF(len(l.run))//'
 plant "runs: the direct ring holds the pages of two ports" $model/direct_rx.go 's/if a.grant.port != .* {/if false {/'
 plant "runs: the direct ring ignores a marker's order" $model/direct_rx.go 's/case b.came != b.due:/case b.came.eof != b.due.eof || b.came.size != b.due.size:/'
-plant "runs: a flush ends at an earlier order's marker" $model/direct_rx.go 's/ || b.grant == nil && b.came.first != uint8(d.ordered):/:/'
+plant "runs: a marker vouches for frames that were not due" $model/direct_rx.go 's/d.finish(b.landing, !d.isBroken)/d.finish(b.landing, b.came == b.due)/'
 plant "runs: a late order is carried out" $model/direct_tx.go 's/int32(f.link-d.heard) <= 0/f.link == d.heard/'
 exit $missed

@@ -180,11 +180,24 @@ func (m *Modules) find(handle wire.Handle, f *frame) *grant {
 		return nil
 	}
 	if !g.isDmabuf && !g.hasEnded && m.happens(m.Lapse) {
-		g.hasEnded = true
-		m.Seen["lapse"]++
-		m.Setbacks++
+		m.lapse(g)
 	}
 	return g
+}
+
+func (m *Modules) lapse(g *grant) {
+	g.hasEnded = true
+	m.Seen["lapse"]++
+	m.Setbacks++
+}
+
+// Remap ends the port's grants of some memory, as a change to its mapping does.
+func (p *Port) Remap(memory []byte) {
+	for _, g := range p.grants {
+		if (mr.Segments{g.memory}).Overlaps(memory) {
+			p.network.Modules.lapse(g)
+		}
+	}
 }
 
 func (g *grant) allows(right link.Rights, offset, length uint32) bool {
