@@ -47,10 +47,10 @@ func TestResumedSendWaitsForATrial(t *testing.T) {
 }
 
 // In this one a long read's region closes before the read starts.
-func TestFailedReadHoldsNothingBack(t *testing.T) { require.NoError(t, simulate(58, map[string]int{})) }
+func TestFailedReadHoldsNothingBack(t *testing.T) { require.NoError(t, simulate(60, map[string]int{})) }
 
 // In this one credit comes while a parked message is being pulled by grants.
-func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(154, map[string]int{})) }
+func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(76, map[string]int{})) }
 
 // actor is the program on one endpoint.
 type actor struct {
