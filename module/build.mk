@@ -16,4 +16,4 @@ module:
 TEST_PROGRAMS += build/test/portcheck
 build/test/portcheck: $(wildcard module/test/*.[ch]) module/uapi/odl_tb5.h
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -D_GNU_SOURCE -Imodule/uapi -o $@ $(filter %.c,$^)
+	$(CC) $(CFLAGS) -pthread -D_GNU_SOURCE -Imodule/uapi -o $@ $(filter %.c,$^)

@@ -105,8 +105,12 @@ knob() { rig set "$1=$2"; }
 unplug() { rig unplug "${1:-0}"; }
 plug() { rig plug "${1:-0}"; }
 
-# cut_cable [CABLE] kills a link and tells nobody. plug mends it.
+# cut_cable [CABLE] kills a link and tells nobody. mend_cable [CABLE] undoes that, as plug does.
 cut_cable() { rig cut "${1:-0}"; }
+mend_cable() { plug "$@"; }
+
+# pace_frames MICROSECONDS makes a full frame take that long to cross. With 0 it takes no time.
+pace_frames() { knob rate_mbps $(($1 ? 32768 / $1 : 0)); }
 
 # unbind_controller CONTROLLER and bind_controller CONTROLLER take one of this guest's from the stock driver, and give it back.
 unbind_controller() { slot_of "$1" >"$PCI_DRIVER/unbind"; }

@@ -46,6 +46,14 @@ knob() { echo "$2" >"/sys/module/tbsim/parameters/$1"; }
 
 unplug() { echo 0 >"$TBSIM/cable${1:-0}/plugged"; }
 plug() { echo 1 >"$TBSIM/cable${1:-0}/plugged"; }
+
+# cut_cable [CABLE] kills a link and tells nobody, and mend_cable [CABLE] undoes that.
+cut_cable() { echo 1 >"$TBSIM/cable${1:-0}/cut"; }
+mend_cable() { echo 0 >"$TBSIM/cable${1:-0}/cut"; }
+
+# pace_frames MICROSECONDS makes a full frame take that long to cross. With 0 it takes no time.
+pace_frames() { knob frame_us "$1"; }
+
 suspend_host() { echo 0 >"$TBSIM/$1/awake"; }
 resume_host() { echo 1 >"$TBSIM/$1/awake"; }
 

@@ -44,6 +44,12 @@ load_stock() {
 	done < <(modprobe -d "$KERNEL_DIR" --show-depends "$1")
 }
 
+# set_faults PPM loses, repeats and damages that many frames in a million, each.
+set_faults() {
+	local fault
+	for fault in loss dup crc; do knob ${fault}_ppm "$1"; done
+}
+
 # start_fakegpu loads the stand-in for a GPU, in this guest. module/test/fakegpu.h is its interface.
 start_fakegpu() { insmod "$REPO/build/vm/$KERNEL/module/test/fakegpu/odl_fakegpu.ko"; }
 

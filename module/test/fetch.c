@@ -176,3 +176,40 @@ uint8_t move_all(const struct range *sink, const struct range *source, uint8_t w
 		.length = sink->length, .chunk = ODL_TB5_FETCH_MAX, .way = way,
 	});
 }
+
+/* Returns a fetch in slot 0 that has brought its first bytes to a blank sink. */
+struct odl_tb5_fetch begin_landing_by(struct port *by, const struct range *sink,
+				      const struct range *source, uint8_t way)
+{
+	struct odl_tb5_fetch fetch = fetch_of(sink, source, way), report;
+	double deadline = now() + PATIENCE_S, repeat_at = 0;
+
+	while (holds_only(sink->bytes, 8, CANARY)) {
+		expect(now() < deadline);
+		if (now() > repeat_at) {
+			fetch_send(by, sink->port, &fetch, NULL, 0);
+			repeat_at = now() + REPEAT_MS / 1e3;
+		}
+		if (report_take(by, &report, 1) && report.number == fetch.number &&
+		    holds_only(sink->bytes, 8, CANARY))
+			fetch.number = next_number(0);
+	}
+	return fetch;
+}
+
+struct odl_tb5_fetch begin_landing(const struct range *sink, const struct range *source, uint8_t way)
+{
+	return begin_landing_by(sink->port, sink, source, way);
+}
+
+/* Returns once bytes have crossed by each way, behind all that were on their way. */
+void flush_cable(struct pair *pair)
+{
+	/* Only a fetch of more than a frame waits its turn at the source. */
+	struct range source = source_open(pair, 0, 2 * PAGE), sink = sink_open(pair, 0, 2 * PAGE);
+
+	for (int way = 0; way < ODL_TB5_WAYS; way++)
+		expect(!move_all(&sink, &source, way));
+	range_close(&sink);
+	range_close(&source);
+}

@@ -8,7 +8,7 @@
 #define FRAMES	1024
 
 /* The middle host's device that leads to an end's host. */
-static int middle_device(int end)
+int middle_device(int end)
 {
 	for (int device = 0;; device++)
 		if (device_info(device).peer_host == device_info(end).host)

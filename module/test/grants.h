@@ -13,6 +13,15 @@
 /* What memory holds until bytes land in it. */
 #define CANARY		0xc5
 
+#define expect_eventually(condition) \
+	for (double deadline = now() + PATIENCE_S; !(condition); usleep(1000)) \
+		expect(now() < deadline || (condition))
+
+/* For a trial that has to meet bytes on their way. What it checks must hold in every try. */
+#define expect_in_some_try(trial) \
+	for (int tries = 1; !(trial); tries++) \
+		expect(tries < 50)
+
 enum {
 	PLACED = ODL_TB5_WAY_PLACED,
 	DIRECT_SEND = ODL_TB5_WAY_DIRECT_SEND,
@@ -67,6 +76,8 @@ bool range_is_blank(const struct range *range);
 bool range_margins_are_blank(const struct range *range);
 void range_unmap(const struct range *range);
 struct odl_tb5_revoke range_close(const struct range *range);
+unsigned long pinned_kib(void);
+void await_nothing_pinned(void);
 
 /* fetch.c */
 struct pair pair_open(int a, int b);
@@ -80,10 +91,30 @@ struct odl_tb5_fetch fetch_finish(struct port *by, const struct port *to,
 				  const struct odl_tb5_fetch *fetch, const void *bytes, size_t size);
 uint8_t transfer_run(struct transfer *transfer);
 uint8_t move_all(const struct range *sink, const struct range *source, uint8_t way);
+struct odl_tb5_fetch begin_landing_by(struct port *by, const struct range *sink,
+				      const struct range *source, uint8_t way);
+struct odl_tb5_fetch begin_landing(const struct range *sink, const struct range *source, uint8_t way);
+void flush_cable(struct pair *pair);
 
 /* The checks. Each takes the devices at the two ends of a cable, unless it says otherwise. */
 void check_grants(int a, int b);
 void check_grants_far(int a, int c);
 void check_grants_faulty(int a, int b);
+void check_grants_forged(int a, int b);
+void check_grants_wrong_host(int a, int c);
+void check_grants_late(int a, int b);
+void check_grants_revoke(int a, int b);
+void check_grants_remap(int a, int b);
+void check_grants_exit(int a, int b);
+void check_grants_outage(int a, int b);
+void check_grants_leave(int a, int b);
+void check_grants_owners(int a, int b);
+void check_grants_memlock(int a, int b);
+void check_grants_fuzz(int a, int b);
+void check_grants_addresses(int a, int b);
+void check_dmabuf(int a, int b);
+void check_dmabuf_rules(int a, int b);
+void check_dmabuf_revoke(int a, int b);
+void check_dmabuf_unbound(int a, int b);
 
 #endif

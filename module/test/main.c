@@ -37,6 +37,22 @@ static const struct {
 	{ "grants", check_grants },
 	{ "grants-far", check_grants_far },
 	{ "grants-faulty", check_grants_faulty },
+	{ "grants-forged", check_grants_forged },
+	{ "grants-wrong-host", check_grants_wrong_host },
+	{ "grants-late", check_grants_late },
+	{ "grants-revoke", check_grants_revoke },
+	{ "grants-remap", check_grants_remap },
+	{ "grants-exit", check_grants_exit },
+	{ "grants-outage", check_grants_outage },
+	{ "grants-leave", check_grants_leave },
+	{ "grants-owners", check_grants_owners },
+	{ "grants-memlock", check_grants_memlock },
+	{ "grants-fuzz", check_grants_fuzz },
+	{ "grants-addresses", check_grants_addresses },
+	{ "dmabuf", check_dmabuf },
+	{ "dmabuf-rules", check_dmabuf_rules },
+	{ "dmabuf-revoke", check_dmabuf_revoke },
+	{ "dmabuf-unbound", check_dmabuf_unbound },
 	{}
 };
 

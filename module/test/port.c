@@ -103,6 +103,11 @@ struct port host_port_open(int device, const struct port *sibling, int slots)
 			 sibling ? sibling->bind.port : 0, slots);
 }
 
+struct port host_port_open_as(int device, int number, int slots)
+{
+	return open_with(ODL_TB5_BIND_HOST, -1, device, 0, number, slots);
+}
+
 void port_close(struct port *port)
 {
 	expect(!munmap(port->control, port->bind.map_size) && !close(port->fd));

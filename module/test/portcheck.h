@@ -39,6 +39,7 @@ int device_open(int device);
 struct odl_tb5_info device_info(int device);
 struct port port_open(int device, int rail, int number, int slots);
 struct port host_port_open(int device, const struct port *sibling, int slots);
+struct port host_port_open_as(int device, int number, int slots);
 void port_close(struct port *port);
 void port_kick(const struct port *port);
 short port_poll(const struct port *port, short events, int timeout_ms);
@@ -57,6 +58,7 @@ void port_consume(struct port *port);
 void expect_notice(struct port *port, const struct port *closed);
 
 /* forward.c */
+int middle_device(int end);
 void join_ends(int a, int c);
 
 /* host.c */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Granted memory, in which every stray byte shows. */
 
+#include <stdio.h>
 #include <string.h>
 
 #include "grants.h"
@@ -117,4 +118,23 @@ struct odl_tb5_revoke range_close(const struct range *range)
 	expect(range_margins_are_blank(range));
 	range_unmap(range);
 	return revoke;
+}
+
+unsigned long pinned_kib(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	unsigned long kib;
+	char line[256];
+
+	do {
+		expect(status && fgets(line, sizeof(line), status));
+	} while (sscanf(line, "VmPin: %lu", &kib) != 1);
+	fclose(status);
+	return kib;
+}
+
+/* A queue of the module may hold a revoked grant for a moment longer, without touching it. */
+void await_nothing_pinned(void)
+{
+	expect_eventually(!pinned_kib());
 }
