@@ -8,6 +8,7 @@
 
 #include <linux/dma-resv.h>
 #include <linux/module.h>
+#include <linux/pci.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -15,6 +16,16 @@
 #include "uapi/odl_tb5.h"
 
 #define ODL_FENCE_WAIT	(10 * HZ)
+
+/*
+ * A controller's IOMMU domain may go once its driver has, so no attachment may
+ * outlast that. Attaching and detaching read-lock this, and the driver's end
+ * write-locks it.
+ */
+static DECLARE_RWSEM(controllers_lock);
+/* Every pin of a dma-buf. Those who only read-lock controllers_lock take pins_lock too. */
+static LIST_HEAD(pins);
+static DEFINE_SPINLOCK(pins_lock);
 
 /* An exporter does not move a pinned buffer. */
 static void never_moves(struct dma_buf_attachment *attachment)
@@ -79,6 +90,8 @@ static int attach(struct odl_pin *pin, struct device *controller, u64 skip)
 	struct odl_attachment *to = &pin->attachments[pin->attachment_count];
 	int err;
 
+	if (dev_is_pci(controller) && !READ_ONCE(controller->driver))
+		return -EHOSTUNREACH;
 	to->attachment = dma_buf_dynamic_attach(pin->dmabuf, controller, &attach_ops, NULL);
 	if (IS_ERR(to->attachment))
 		return PTR_ERR(to->attachment);
@@ -92,6 +105,19 @@ static int attach(struct odl_pin *pin, struct device *controller, u64 skip)
 	get_device(controller);
 	pin->attachment_count++;
 	return 0;
+}
+
+static void detach(struct odl_pin *pin, const struct odl_attachment *from)
+{
+	struct device *controller = from->attachment->dev;
+
+	dma_resv_lock(pin->dmabuf->resv, NULL);
+	dma_buf_unmap_attachment(from->attachment, from->table, direction_of(pin));
+	dma_buf_unpin(from->attachment);
+	dma_resv_unlock(pin->dmabuf->resv);
+	dma_buf_detach(pin->dmabuf, from->attachment);
+	put_device(controller);
+	kvfree(from->addresses);
 }
 
 /* A reader waits for the exporter's moves and for writers, and a writer for readers too. */
@@ -120,8 +146,13 @@ int odl_dmabuf_pin(struct odl_pin *pin, int fd, u64 offset, struct device **cont
 		err = -EACCES;
 	else if (!count)
 		err = -EHOSTUNREACH;
+	down_read(&controllers_lock);
+	spin_lock(&pins_lock);
+	list_add(&pin->node, &pins);
+	spin_unlock(&pins_lock);
 	for (i = 0; i < count && !err; i++)
 		err = attach(pin, controllers[i], offset - pin->start);
+	up_read(&controllers_lock);
 	if (!err)
 		err = wait_for_fences(pin);
 	if (err)
@@ -131,19 +162,62 @@ int odl_dmabuf_pin(struct odl_pin *pin, int fd, u64 offset, struct device **cont
 
 void odl_dmabuf_unpin(struct odl_pin *pin)
 {
-	while (pin->attachment_count) {
-		struct odl_attachment *from = &pin->attachments[--pin->attachment_count];
-		struct device *controller = from->attachment->dev;
-
-		dma_resv_lock(pin->dmabuf->resv, NULL);
-		dma_buf_unmap_attachment(from->attachment, from->table, direction_of(pin));
-		dma_buf_unpin(from->attachment);
-		dma_resv_unlock(pin->dmabuf->resv);
-		dma_buf_detach(pin->dmabuf, from->attachment);
-		put_device(controller);
-		kvfree(from->addresses);
-	}
+	down_read(&controllers_lock);
+	while (pin->attachment_count)
+		detach(pin, &pin->attachments[--pin->attachment_count]);
+	spin_lock(&pins_lock);
+	list_del(&pin->node);
+	spin_unlock(&pins_lock);
+	up_read(&controllers_lock);
 	dma_buf_put(pin->dmabuf);
+}
+
+/* Ends a pin that is attached to @controller, whose rings have gone, and so hold no frame of it. */
+static void leave_controller(struct odl_pin *pin, struct device *controller)
+{
+	struct odl_attachment gone;
+	unsigned int i;
+
+	for (i = 0; i < pin->attachment_count; i++) {
+		gone = pin->attachments[i];
+		if (gone.attachment->dev != controller)
+			continue;
+		spin_lock_bh(&pin->lock);
+		pin->ended = true;
+		pin->attachments[i] = pin->attachments[--pin->attachment_count];
+		spin_unlock_bh(&pin->lock);
+		detach(pin, &gone);
+		return;
+	}
+}
+
+static int pci_event(struct notifier_block *block, unsigned long event, void *device)
+{
+	struct odl_pin *pin;
+
+	if (event != BUS_NOTIFY_UNBOUND_DRIVER)
+		return NOTIFY_DONE;
+	down_write(&controllers_lock);
+	list_for_each_entry(pin, &pins, node)
+		leave_controller(pin, device);
+	up_write(&controllers_lock);
+	return NOTIFY_OK;
+}
+
+/* It comes before the notifier of DMA_API_DEBUG, which looks for mappings that are left. */
+static struct notifier_block pci_notifier = {
+	.notifier_call = pci_event,
+	.priority = 1,
+};
+
+int odl_dmabuf_init(void)
+{
+	return bus_register_notifier(&pci_bus_type, &pci_notifier);
+}
+
+void odl_dmabuf_exit(void)
+{
+	bus_unregister_notifier(&pci_bus_type, &pci_notifier);
 }
 
 /* The address of up to a frame's worth, or DMA_MAPPING_ERROR unless @controller sees it whole. */

@@ -7,6 +7,7 @@
 
 #include "compat.h"
 #include "host.h"
+#include "pin.h"
 #include "wire.h"
 
 struct odl_params odl_params = {
@@ -109,9 +110,12 @@ static int __init odl_init(void)
 	odl_wq = alloc_workqueue(KBUILD_MODNAME, WQ_HIGHPRI | ODL_WQ_PERCPU, 0);
 	if (!odl_wq)
 		return -ENOMEM;
-	err = odl_cables_init();
+	err = odl_dmabuf_init();
 	if (err)
 		goto err_wq;
+	err = odl_cables_init();
+	if (err)
+		goto err_dmabuf;
 	err = odl_service_init();
 	if (err)
 		goto err_cables;
@@ -124,6 +128,8 @@ static int __init odl_init(void)
 
 err_cables:
 	odl_cables_exit();
+err_dmabuf:
+	odl_dmabuf_exit();
 err_wq:
 	destroy_workqueue(odl_wq);
 	return err;
@@ -136,6 +142,7 @@ static void __exit odl_exit(void)
 	odl_cables_exit();
 	odl_hosts_exit();
 	destroy_workqueue(odl_wq);
+	odl_dmabuf_exit();
 }
 module_exit(odl_exit);
 

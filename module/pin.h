@@ -27,12 +27,15 @@ struct odl_attachment {
  * @length: the range's size
  * @writable: bytes may land in it
  * @lock: held to begin any access, and to set @ended
- * @ended: no access may begin: the mapping has changed, or the owner has let go
+ * @ended: no access may begin: the mapping has changed, a controller has gone, or the owner
+ *	has let go
  * @pages: a process's pages, or NULL
  * @page_count: their number
  * @notifier: watches their mapping
  * @dmabuf: the dma-buf, or NULL
- * @attachment_count: how many of @attachments it has
+ * @node: its place among all pins of dma-bufs
+ * @attachment_count: how many of @attachments it has. A controller that goes takes its own
+ *	away, under @lock.
  * @attachments: its addresses
  */
 struct odl_pin {
@@ -47,6 +50,7 @@ struct odl_pin {
 	struct mmu_interval_notifier notifier;
 
 	struct dma_buf *dmabuf;
+	struct list_head node;
 	unsigned int attachment_count;
 	struct odl_attachment attachments[ODL_MAX_ATTACHMENTS];
 };
@@ -61,7 +65,9 @@ dma_addr_t odl_pages_map(const struct odl_pin *pin, struct device *controller, u
 void odl_pages_unmap(struct device *controller, dma_addr_t address, size_t size,
 		     enum dma_data_direction direction);
 
-/* dmabuf.c; the first two may sleep */
+/* dmabuf.c; all but the last may sleep */
+int odl_dmabuf_init(void);
+void odl_dmabuf_exit(void);
 int odl_dmabuf_pin(struct odl_pin *pin, int fd, u64 offset, struct device **controllers,
 		   unsigned int count);
 void odl_dmabuf_unpin(struct odl_pin *pin);

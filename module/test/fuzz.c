@@ -3,6 +3,9 @@
  * Threads that make grants, revokes, fetches and changes of mapping at random, on the same two ports.
  * ODL_FUZZ_SEED and ODL_FUZZ_STEPS choose the run. Memory that is never granted for writing must
  * not change, and everything must be given back at the end.
+ *
+ * No port can send the frames that modules exchange, so the cable fuzzes those, by flipping bits
+ * unnoticed. ODL_FUZZ_GARBLED=1 says that it does, and that reports may therefore hold anything.
  */
 
 #include <fcntl.h>
@@ -33,6 +36,7 @@ struct side {
 
 static struct side sides[2];
 static unsigned long steps;
+static bool garbled;
 static uint64_t landed[ODL_TB5_WAYS], refused;
 static __thread unsigned int dice;
 
@@ -142,6 +146,15 @@ static void fetch_one(struct side *side)
 	pthread_mutex_unlock(&side->rings);
 }
 
+static bool is_sound_report(const struct odl_tb5_frame *frame)
+{
+	const struct odl_tb5_fetch *report = (const void *)(frame + 1);
+
+	return frame->kind == ODL_TB5_KIND_REPORT && report->position <= report->length &&
+	       report->status <= ODL_TB5_FETCH_NO_WAY &&
+	       (!report->position || report->way < ODL_TB5_WAYS);
+}
+
 static void take_reports(struct side *side)
 {
 	const struct odl_tb5_fetch *report;
@@ -150,9 +163,10 @@ static void take_reports(struct side *side)
 	pthread_mutex_lock(&side->rings);
 	for (; (frame = port_peek(&side->port)); port_consume(&side->port)) {
 		report = (const void *)(frame + 1);
-		expect(frame->kind == ODL_TB5_KIND_REPORT && report->position <= report->length);
-		expect(report->status <= ODL_TB5_FETCH_NO_WAY);
-		expect(!report->position || report->way < ODL_TB5_WAYS);
+		if (!is_sound_report(frame)) {
+			expect(garbled);
+			continue;
+		}
 		if (report->position)
 			__atomic_add_fetch(&landed[report->way], 1, __ATOMIC_RELAXED);
 		__atomic_add_fetch(&refused, !!report->status, __ATOMIC_RELAXED);
@@ -177,7 +191,7 @@ static void *run_thread(void *seed)
 		if (choice < 24)
 			grant_one(side);
 		else if (choice < 30)
-			revoke_one(side, spoil(side->handles[below(GRANTS)]), spoil(below(4)));
+			revoke_one(side, spoil(side->handles[below(GRANTS)]), spoil(below(8)));
 		else if (choice < 31)
 			discard_page(side);
 		else if (choice < 50)
@@ -202,6 +216,7 @@ void check_grants_fuzz(int a, int b)
 	pthread_t threads[THREADS];
 
 	steps = setting("ODL_FUZZ_STEPS", 1500);
+	garbled = setting("ODL_FUZZ_GARBLED", 0);
 	for (int i = 0; i < 2; i++) {
 		sides[i] = (struct side){
 			.port = host_port_open(i ? b : a, NULL, 64),
@@ -223,7 +238,8 @@ void check_grants_fuzz(int a, int b)
 	printf("seed %lu: %lu, %lu and %lu reports by way, and %lu refusals\n", seed, landed[PLACED],
 	       landed[DIRECT_SEND], landed[DIRECT_RECEIVE], refused);
 	expect(landed[PLACED] && landed[DIRECT_SEND] && landed[DIRECT_RECEIVE] && refused);
-	flush_cable(&pair);
+	if (!garbled)
+		flush_cable(&pair);
 	await_nothing_pinned();
 	for (int i = 0; i < 2; i++) {
 		expect(range_margins_are_blank(&sides[i].writable) && range_is_blank(&sides[i].readable));

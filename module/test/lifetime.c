@@ -39,16 +39,17 @@ static bool holds_secret(const struct range *range)
 }
 
 /* This and the others return false if the fetch was over too soon to prove anything. */
-static bool revoke_sink(struct pair *pair, uint8_t way)
+static bool revoke_sink(struct pair *pair, uint8_t way, uint32_t flags)
 {
 	struct flight flight = take_off(pair, way);
-	/* The flag is for sources, and must not shorten a sink's wait. */
-	bool under_way = range_revoke(&flight.sink, ODL_TB5_REVOKE_SETTLED).landed[way] < SIZE;
+	bool under_way = range_revoke(&flight.sink, flags).landed[way] < SIZE;
 
 	memset(flight.sink.bytes, CANARY, SIZE);
 	expect(move_all(&flight.sink, &flight.source, way) == ODL_TB5_FETCH_REFUSED);
 	flush_cable(pair);
 	expect(range_is_blank(&flight.sink));
+	if (flags & ODL_TB5_REVOKE_HOLD)
+		range_revoke(&flight.sink, 0);
 	range_unmap(&flight.sink);
 	range_close(&flight.source);
 	return under_way;
@@ -77,7 +78,9 @@ void check_grants_revoke(int a, int b)
 	struct pair pair = pair_open(a, b);
 
 	for (int way = 0; way < ODL_TB5_WAYS; way++) {
-		expect_in_some_try(revoke_sink(&pair, way));
+		/* This flag is for sources, and must not shorten a sink's wait. */
+		expect_in_some_try(revoke_sink(&pair, way, ODL_TB5_REVOKE_SETTLED));
+		expect_in_some_try(revoke_sink(&pair, way, ODL_TB5_REVOKE_HOLD));
 		expect_in_some_try(revoke_source(&pair, way));
 	}
 	await_nothing_pinned();

@@ -53,7 +53,7 @@ static void bad_revokes(struct pair *pair)
 
 	expect_errno(ioctl(other.fd, ODL_TB5_REVOKE, &revoke), ENOENT);
 	expect_errno(ioctl(fd, ODL_TB5_REVOKE, NULL), EFAULT);
-	revoke.flags = 4;
+	revoke.flags = ODL_TB5_REVOKE_HOLD << 1;
 	expect_errno(ioctl(fd, ODL_TB5_REVOKE, &revoke), EINVAL);
 	for (int bit = 0; bit < 64; bit++) {
 		revoke = (struct odl_tb5_revoke){ .handle = range.handle ^ 1ULL << bit };
@@ -285,6 +285,25 @@ static bool supersede_fetch(struct pair *pair, const struct range *source, uint8
 	return way == DIRECT_RECEIVE || counter(pair->to_device, "rx_refused") > refused;
 }
 
+/* A held sink takes no new fetch, and still says what became of its last, whose report may be lost. */
+static void repeat_to_held(struct pair *pair, const struct range *source, uint8_t way)
+{
+	struct range sink = sink_open(pair, 0, PAGE);
+	struct odl_tb5_fetch fetch, report;
+
+	do {
+		fetch = fetch_of(&sink, source, way);
+	} while (fetch_finish(&pair->from, &pair->to, &fetch, NULL, 0).position < PAGE);
+	range_revoke(&sink, ODL_TB5_REVOKE_HOLD);
+	memset(sink.bytes, CANARY, PAGE);
+	report = fetch_finish(&pair->from, &pair->to, &fetch, NULL, 0);
+	expect(!report.status && report.position == PAGE);
+	expect_refused(&pair->from, &pair->to, fetch, 0);
+	flush_cable(pair);
+	expect(range_is_blank(&sink));
+	range_close(&sink);
+}
+
 /* Needs a slow cable. */
 void check_grants_late(int a, int b)
 {
@@ -294,6 +313,7 @@ void check_grants_late(int a, int b)
 	repeat_fetch(&pair, NULL, PLACED);
 	for (int way = 0; way < ODL_TB5_WAYS; way++) {
 		repeat_fetch(&pair, &source, way);
+		repeat_to_held(&pair, &source, way);
 		expect_in_some_try(supersede_fetch(&pair, &source, way));
 	}
 }
