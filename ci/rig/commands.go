@@ -102,6 +102,7 @@ var commands = map[string]command{
 	"watch":           silent("CONTROLLER [PAGE...]", (*rig).watch),
 	"guesses":         {"", (*rig).guesses},
 	"tell":            onGuest("GUEST WORD...", (*guest).tell),
+	"use-iommu":       onGuest("GUEST", (*guest).useIOMMU),
 	"expect-reboot":   onGuest("GUEST", func(g *guest, _ []string) error { g.expectReboot(false); return nil }),
 	"power-cycle":     onGuest("GUEST", func(g *guest, _ []string) error { g.expectReboot(true); return nil }),
 }

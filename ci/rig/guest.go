@@ -28,6 +28,7 @@ type guest struct {
 	// reboots is set when the guest is expected to end, and is then to boot again.
 	reboots  bool
 	cutPower context.CancelCauseFunc
+	machine  *qemu.Machine
 }
 
 const mailLimit = 256
@@ -84,6 +85,16 @@ func (g *guest) expectReboot(abruptly bool) {
 	}
 }
 
+func (g *guest) useIOMMU([]string) error {
+	g.mu.Lock()
+	machine := g.machine
+	g.mu.Unlock()
+	if machine == nil {
+		return errors.New("the guest has not booted")
+	}
+	return machine.UseIOMMU()
+}
+
 func (g *guest) boot(ctx context.Context) error {
 	consoleOut, console := io.Pipe()
 	var printer sync.WaitGroup
@@ -105,9 +116,12 @@ func (g *guest) boot(ctx context.Context) error {
 	}
 	machine := qemu.NewMachine()
 	defer machine.Release()
-	for _, controller := range g.controllers {
+	g.mu.Lock()
+	g.machine = machine
+	g.mu.Unlock()
+	for i, controller := range g.controllers {
 		config.Devices = append(config.Devices, controller)
-		controller.Power(machine)
+		controller.Power(machine.Slot(i))
 		defer controller.Power(nil)
 	}
 	return machine.Run(ctx, config)

@@ -126,6 +126,7 @@ if [[ ${GUEST:-} ]]; then
 	# The port keeps its settings and its input for as long as it stays open.
 	exec 3<"$RIG_PORT"
 	stty raw -echo <&3
+	[[ ${ODL_VM_IOMMU:-0} == 0 ]] || rig use-iommu "$GUEST" || busybox reboot -f
 	[[ $GUEST == "$leader" ]] || follow
 fi
 

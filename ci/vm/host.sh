@@ -18,6 +18,7 @@ skip() {
 
 [[ $ODL_VM_PATIENCE =~ ^[1-9][0-9]?$ ]] || refuse "ODL_VM_PATIENCE multiplies the time limits, and takes a number from 1 to 99"
 [[ ${ODL_VM_CHECKS:-1} == [01] ]] || refuse "ODL_VM_CHECKS takes 0 or 1"
+[[ ${ODL_VM_IOMMU:-0} == [01] ]] || refuse "ODL_VM_IOMMU takes 0 or 1"
 
 # choose_scenarios DIRECTORY ARGUMENT... sets scenarios to files. --all is the array called all, and --short those in
 # the directory that are so marked. A name is looked for among all.
@@ -91,6 +92,10 @@ describe_machine() {
 	options="console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check tsc=reliable cryptomgr.notests log_buf_len=4M"
 	# QEMU reuses translated code only at the same address, so random addresses make every program start slowly.
 	options+=" norandmaps"
+	if [[ ${ODL_VM_IOMMU:-0} == 1 ]]; then
+		qemu+=(-device 'intel-iommu,intremap=off')
+		options+=" intel_iommu=on iommu.strict=1"
+	fi
 	memory=$({ echo 1280 && sed -n 's/^# memory: *//p' "$share"/*.sh; } | sort -n | tail -n 1)
 	[[ $1 != kasan ]] || memory=$((memory * 8 / 5))
 	[[ ${ODL_VM_CHECKS:-1} == 1 ]] || return 0

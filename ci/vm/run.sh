@@ -9,6 +9,7 @@ name=${1:?$usage}
 [[ $name == kasan ]] && : "${ODL_VM_PATIENCE:=6}"
 # shellcheck source=ci/vm/host.sh
 source "$(dirname "$0")/host.sh"
+[[ ${ODL_VM_IOMMU:-0} == 0 ]] || refuse "tbsim's controllers are on no bus that has an IOMMU; use run-stock.sh"
 
 all=("$repo"/ci/vm/scenarios/*.sh)
 choose_scenarios "$repo/ci/vm/scenarios" "${@:2}"

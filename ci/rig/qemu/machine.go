@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,8 @@ type Config struct {
 type Machine struct {
 	ram   ram
 	qtest *qtest
+	// iommuRoot is the address of the IOMMU's root table, or 0 if DMA is not translated.
+	iommuRoot atomic.Uint64
 }
 
 // NewMachine returns a machine that devices can be attached to before it runs.
@@ -40,6 +43,37 @@ func NewMachine() *Machine { return &Machine{qtest: newQtest()} }
 
 // Memory returns the guest's RAM at a physical address, or nil. It is valid until Release.
 func (m *Machine) Memory(address uint64, length int) []byte { return m.ram.slice(address, length) }
+
+// UseIOMMU has DMA translated from now on. Call it once a guest with an intel-iommu device has booted.
+func (m *Machine) UseIOMMU() error {
+	root, err := m.qtest.read(iommuRootRegister)
+	if err != nil {
+		return fmt.Errorf("reading the IOMMU's root: %w", err)
+	}
+	if root == 0 {
+		return errors.New("the guest has not turned an IOMMU on")
+	}
+	m.iommuRoot.Store(root)
+	return nil
+}
+
+// Slot is a machine as one of its devices sees it.
+type Slot struct {
+	*Machine
+	number int
+}
+
+// Slot returns that of a device, by its place in [Config.Devices].
+func (m *Machine) Slot(device int) Slot { return Slot{m, FirstSlot + device} }
+
+// Translate returns the physical address that a bus address leads to, unless the IOMMU refuses the access.
+func (s Slot) Translate(address uint64, write bool) (physical uint64, ok bool) {
+	root := s.iommuRoot.Load()
+	if root == 0 {
+		return address, true
+	}
+	return s.ram.translate(root, s.number, address, write)
+}
 
 // Interrupt sends the guest an MSI-X message.
 func (m *Machine) Interrupt(address uint64, data uint32) { m.qtest.post(message{address, data}) }

@@ -33,6 +33,8 @@ const (
 	dataRx
 )
 
+func (d *driver) Translate(address uint64, _ bool) (uint64, bool) { return address, true }
+
 func (d *driver) Memory(address uint64, length int) []byte {
 	if address > uint64(len(d.ram)-length) {
 		return nil

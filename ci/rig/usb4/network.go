@@ -41,7 +41,9 @@ func NewNetwork(complain func(string)) *Network {
 
 // Machine is the computer that a controller is plugged into. Its methods must not block.
 type Machine interface {
-	// Memory returns the RAM at a bus address, or nil if the range is not all RAM.
+	// Translate returns the physical address that a bus address leads to, unless an IOMMU refuses the access.
+	Translate(address uint64, write bool) (physical uint64, ok bool)
+	// Memory returns the RAM at a physical address, or nil if the range is not all RAM.
 	Memory(address uint64, length int) []byte
 	// Interrupt delivers an MSI-X message.
 	Interrupt(address uint64, data uint32)

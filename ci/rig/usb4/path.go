@@ -78,7 +78,7 @@ func (c *Controller) transmit(r *ring) bool {
 	r.wireFreeAt = leavesAt
 	c.counters.txFrames++
 	c.counters.dmaReadBytes += uint64(len(f.data))
-	c.counters.watchedReadBytes += c.watchedBytes(d.address, len(f.data))
+	c.counters.watchedReadBytes += c.watchedBytes(d.address, len(f.data), false)
 	c.complete(r, d, 0)
 	return true
 }
@@ -154,7 +154,7 @@ func (p *port) deliver(r *ring, f frame) bool {
 	p.cable.counters.bytes += uint64(len(f.data))
 	receiver.counters.rxFrames++
 	receiver.counters.dmaWriteBytes += uint64(len(f.data))
-	receiver.counters.watchedWriteBytes += receiver.watchedBytes(d.address, len(f.data))
+	receiver.counters.watchedWriteBytes += receiver.watchedBytes(d.address, len(f.data), true)
 	return true
 }
 

@@ -181,7 +181,7 @@ func TestOnlyWatchedPagesAreCountedApart(t *testing.T) {
 	assert.EqualValues(t, 2, b.a.counter("watched_read_bytes"))
 	assert.EqualValues(t, 3, b.b.counter("watched_write_bytes"))
 	assert.Zero(t, b.a.counter("watched_write_bytes")+b.b.counter("watched_read_bytes"))
-	assert.EqualValues(t, 5, b.a.controller.watchedBytes(uint64(from)-10, 15), "a frame may cross into a page")
+	assert.EqualValues(t, 5, b.a.controller.watchedBytes(uint64(from)-10, 15, false), "a frame may cross into a page")
 }
 
 // pass lets a bubble's time go by, and its timers run.

@@ -2,6 +2,7 @@ package usb4
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -136,17 +137,38 @@ func (c *Controller) post(r *ring, index uint32) {
 }
 
 // dma returns a range of the machine's memory. Every access of the controller passes here.
-// One outside RAM stops the ring.
-func (c *Controller) dma(r *ring, address uint64, length int) []byte {
+// One outside RAM, or that an IOMMU refuses, stops the ring.
+func (c *Controller) dma(r *ring, address uint64, length int, write bool) []byte {
 	var memory []byte
 	if c.machine != nil {
-		memory = c.machine.Memory(address, length)
+		memory = c.reach(address, length, write)
 	}
 	if memory == nil {
-		c.misused("ring %d leads to %d bytes at %#x, which are not RAM", r.number, length, address)
+		c.misused("ring %d leads to %d bytes at %#x, which are not RAM that it may use", r.number, length, address)
 		*r = ring{}
 	}
 	return memory
+}
+
+// reach returns up to a page's worth of memory, or nil. An IOMMU may put its two pages apart; a read then gets a copy.
+func (c *Controller) reach(address uint64, length int, write bool) []byte {
+	first, ok := c.machine.Translate(address, write)
+	inFirst := int(pageSize - address%pageSize)
+	if !ok {
+		return nil
+	}
+	if length <= inFirst {
+		return c.machine.Memory(first, length)
+	}
+	second, ok := c.machine.Translate(address+uint64(inFirst), write)
+	if ok && second == first+uint64(inFirst) {
+		return c.machine.Memory(first, length)
+	}
+	head, tail := c.machine.Memory(first, inFirst), c.machine.Memory(second, length-inFirst)
+	if !ok || write || head == nil || tail == nil {
+		return nil
+	}
+	return slices.Concat(head, tail)
 }
 
 // peek returns the next descriptor that the controller owns, if there is one.
@@ -154,7 +176,7 @@ func (c *Controller) peek(r *ring) (d descriptor, ok bool) {
 	if r.next == r.posted {
 		return d, false
 	}
-	entry := c.dma(r, r.base+uint64(r.next)*descriptorSize, descriptorSize)
+	entry := c.dma(r, r.base+uint64(r.next)*descriptorSize, descriptorSize, true)
 	if entry == nil {
 		return d, false
 	}
@@ -190,7 +212,7 @@ func (c *Controller) nextFrame(r *ring) (frame, descriptor, bool) {
 	if !ok {
 		return frame{}, d, false
 	}
-	data := c.dma(r, d.address, d.length)
+	data := c.dma(r, d.address, d.length, false)
 	return frame{data: data, sof: d.sof, eof: d.eof}, d, data != nil
 }
 
@@ -200,7 +222,7 @@ func (c *Controller) receive(r *ring, f frame) bool {
 	if !ok {
 		return false
 	}
-	buffer := c.dma(r, d.address, len(f.data))
+	buffer := c.dma(r, d.address, len(f.data), true)
 	if buffer == nil {
 		return false
 	}

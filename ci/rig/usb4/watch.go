@@ -18,11 +18,11 @@ func (n *Network) Watch(name string, pages []uint64) error {
 	return nil
 }
 
-// watchedBytes returns how much of a range lies in watched pages.
-func (c *Controller) watchedBytes(address uint64, length int) (count uint64) {
-	for end := address + uint64(length); address < end; {
+// watchedBytes returns how much of a range of bus addresses lies in watched pages.
+func (c *Controller) watchedBytes(address uint64, length int, write bool) (count uint64) {
+	for end := address + uint64(length); address < end && len(c.watched) > 0; {
 		part := min(end-address, pageSize-address%pageSize)
-		if c.watched[address/pageSize] {
+		if physical, ok := c.machine.Translate(address, write); ok && c.watched[physical/pageSize] {
 			count += part
 		}
 		address += part
