@@ -14,7 +14,7 @@ garbled() {
 	knob control_xor 0
 	wait_up 2
 }
-garbled 15 3 failed version-mismatch
+garbled 15 1 failed version-mismatch
 garbled 20 2 failed e2e-mismatch
 garbled 22 0x100 connecting no-answer
 garbled 23 0x80000000 failed no-hopid

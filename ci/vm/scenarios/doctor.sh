@@ -68,8 +68,8 @@ replug lane_gbps 10
 eventually says 'warning +speed +.*20 Gb/s \(2 x 10\)'
 # These words of a login message are its version, its flags and its first HopID.
 knob control_xor_word 15
-replug control_xor 3
-first_broken version '.*protocol 2 and .* speaks 1'
+replug control_xor 1
+first_broken version '.*protocol 3 and .* speaks 2'
 knob control_xor_word 20
 replug control_xor 2
 first_broken version '.*e2e parameter differs'
