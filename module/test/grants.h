@@ -74,6 +74,7 @@ struct range sink_open(struct pair *pair, uint32_t skew, uint32_t length);
 struct odl_tb5_revoke range_revoke(const struct range *range, uint32_t flags);
 bool range_is_blank(const struct range *range);
 bool range_margins_are_blank(const struct range *range);
+bool range_got_no_bytes(const struct range *range, uint8_t way);
 void range_unmap(const struct range *range);
 struct odl_tb5_revoke range_close(const struct range *range);
 unsigned long pinned_kib(void);

@@ -170,7 +170,7 @@ static void change_source(struct pair *pair, uint8_t way, void (*change)(const s
 	range_close(&flight.sink);
 	flight.sink = sink_open(pair, 0, PAGE);
 	expect(move_all(&flight.sink, &flight.source, way) == ODL_TB5_FETCH_REFUSED);
-	expect(range_is_blank(&flight.sink) && range_revoke(&flight.source, 0).lapsed);
+	expect(range_got_no_bytes(&flight.sink, way) && range_revoke(&flight.source, 0).lapsed);
 
 	fill(flight.source.bytes, SIZE, next_number(0));
 	expect(!range_try_grant(&flight.source, &pair->from, &pair->to, ODL_TB5_GRANT_READ));

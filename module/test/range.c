@@ -106,6 +106,20 @@ bool range_margins_are_blank(const struct range *range)
 	       holds_only(end, range->map + range->map_size - end, CANARY);
 }
 
+/*
+ * For a sink of whole pages that allowed a fetch, whose source refused it. The direct ring had its
+ * pages by then, and gets them back by a flush, which puts a one-byte marker in each.
+ */
+bool range_got_no_bytes(const struct range *range, uint8_t way)
+{
+	const size_t marker = way == DIRECT_RECEIVE;
+
+	for (size_t page = 0; page < range->length; page += PAGE)
+		if (!holds_only(range->bytes + page + marker, PAGE - marker, CANARY))
+			return false;
+	return range_margins_are_blank(range);
+}
+
 void range_unmap(const struct range *range)
 {
 	expect(!munmap(range->map - PAGE, range->map_size + 2 * PAGE));

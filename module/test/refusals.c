@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Checks that bad grants and forged, late or repeated fetches are refused, and change no memory. */
+/* Checks that bad grants and forged, late or repeated fetches are refused, and bring no byte. */
 
 #include <string.h>
 
@@ -156,7 +156,7 @@ static void bad_sender(struct port *stranger, const struct range *sink, const st
 		return;
 	own = range_open(stranger, source->port, 0, SIZE, ODL_TB5_GRANT_WRITE);
 	expect_refused(stranger, stranger, fetch_of(&own, source, way), 0);
-	expect(range_is_blank(&own));
+	expect(range_got_no_bytes(&own, way));
 	range_close(&own);
 }
 
@@ -211,7 +211,7 @@ void check_grants_forged(int a, int b)
 		bad_kinds(&pair, &good);
 		stale_handle(&pair, &source, way);
 		flush_cable(&pair);
-		expect(range_is_blank(&sink));
+		expect(range_got_no_bytes(&sink, way));
 		expect(!move_all(&sink, &source, way) && range_close(&sink).landed[way] == SIZE);
 		range_close(&source);
 	}

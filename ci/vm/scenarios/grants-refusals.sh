@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Forged, late and repeated fetches change no memory, processes never see each other's bytes, and pins are charged.
+# Forged, late and repeated fetches bring no byte, processes never see each other's bytes, and pins are charged.
 # guests: a+b
 start_cables
 a=$(devices a) b=$(devices b)
