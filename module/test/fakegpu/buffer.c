@@ -72,6 +72,20 @@ static void free_table(struct device *device, struct sg_table *table,
 	kfree(table);
 }
 
+/* An IOMMU may give scattered pages adjacent addresses. This never returns @unwanted. */
+static dma_addr_t map_apart(struct device *device, phys_addr_t physical, size_t size,
+			    enum dma_data_direction direction, dma_addr_t unwanted)
+{
+	const unsigned long attributes = DMA_ATTR_SKIP_CPU_SYNC;
+	dma_addr_t address = dma_map_resource(device, physical, size, direction, attributes);
+
+	if (dma_mapping_error(device, address) || address != unwanted)
+		return address;
+	address = dma_map_resource(device, physical, size, direction, attributes);
+	dma_unmap_resource(device, unwanted, size, direction, attributes);
+	return address;
+}
+
 static struct sg_table *map(struct dma_buf_attachment *attachment, enum dma_data_direction direction)
 {
 	struct importer *importer = locked_importer(attachment);
@@ -80,7 +94,7 @@ static struct sg_table *map(struct dma_buf_attachment *attachment, enum dma_data
 	struct sg_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
 	struct device *device = attachment->dev;
 	struct scatterlist *entry;
-	dma_addr_t address;
+	dma_addr_t address, previous_end = 0;
 	unsigned int i;
 
 	misuse(!importer->pins, "mapped before it is pinned");
@@ -91,14 +105,14 @@ static struct sg_table *map(struct dma_buf_attachment *attachment, enum dma_data
 	for_each_sgtable_dma_sg(table, entry, i) {
 		address = page_to_phys(buffer->pages[i]);
 		if (device_iommu_mapped(device))
-			address = dma_map_resource(device, address, size, direction,
-						   DMA_ATTR_SKIP_CPU_SYNC);
+			address = map_apart(device, address, size, direction, previous_end);
 		if (dma_mapping_error(device, address)) {
 			free_table(device, table, direction);
 			return ERR_PTR(-EIO);
 		}
 		sg_dma_address(entry) = address;
 		sg_dma_len(entry) = size;
+		previous_end = address + size;
 	}
 	importer->direction = direction;
 	importer->mappings++;
