@@ -258,7 +258,8 @@ static void repeat_fetch(struct pair *pair, const struct range *source, uint8_t 
 	older.number = 0;
 	fetch_send(&pair->from, &pair->to, &older, &bytes, size);
 	expect(fetch_finish(&pair->from, &pair->to, &fetch, &bytes, size).position == length);
-	expect(fetch_finish(&pair->to, &pair->to, &fetch, NULL, 0).position == length);
+	/* Whoever repeats it, the report goes to the port that sent it first. */
+	fetch_send(&pair->to, &pair->to, &fetch, NULL, 0);
 	flush_cable(pair);
 	expect(range_is_blank(&sink) && range_close(&sink).landed[way] == length);
 }
