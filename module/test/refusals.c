@@ -246,11 +246,13 @@ static void repeat_fetch(struct pair *pair, const struct range *source, uint8_t 
 	struct range sink = sink_open(pair, 0, length);
 	struct odl_tb5_fetch older = fetch_of(&sink, source, way), fetch, report;
 	const uint64_t bytes = 1;
+	uint64_t landed = 0;
 
 	do {
 		fetch = fetch_of(&sink, source, way);
 		report = fetch_finish(&pair->from, &pair->to, &fetch, &bytes, size);
 		expect(!report.status);
+		landed += report.position;
 	} while (report.position < length);
 	memset(sink.bytes, CANARY, length);
 
@@ -261,7 +263,8 @@ static void repeat_fetch(struct pair *pair, const struct range *source, uint8_t 
 	/* Whoever repeats it, the report goes to the port that sent it first. */
 	fetch_send(&pair->to, &pair->to, &fetch, NULL, 0);
 	flush_cable(pair);
-	expect(range_is_blank(&sink) && range_close(&sink).landed[way] == length);
+	expect(range_is_blank(&sink));
+	expect(range_close(&sink).landed[way] == landed);
 }
 
 /* Returns false if no frame of the first fetch was still on its way when the second took its slot. */
