@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Granted memory, in which every stray byte shows. */
 
+#include <stdio.h>
 #include <string.h>
 
 #include "grants.h"
@@ -105,6 +106,20 @@ bool range_margins_are_blank(const struct range *range)
 	       holds_only(end, range->map + range->map_size - end, CANARY);
 }
 
+/*
+ * For a sink of whole pages that allowed a fetch, whose source refused it. The direct ring had its
+ * pages by then, and gets them back by a flush, which puts a one-byte marker in each.
+ */
+bool range_got_no_bytes(const struct range *range, uint8_t way)
+{
+	const size_t marker = way == DIRECT_RECEIVE;
+
+	for (size_t page = 0; page < range->length; page += PAGE)
+		if (!holds_only(range->bytes + page + marker, PAGE - marker, CANARY))
+			return false;
+	return range_margins_are_blank(range);
+}
+
 void range_unmap(const struct range *range)
 {
 	expect(!munmap(range->map - PAGE, range->map_size + 2 * PAGE));
@@ -117,4 +132,23 @@ struct odl_tb5_revoke range_close(const struct range *range)
 	expect(range_margins_are_blank(range));
 	range_unmap(range);
 	return revoke;
+}
+
+unsigned long pinned_kib(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	unsigned long kib;
+	char line[256];
+
+	do {
+		expect(status && fgets(line, sizeof(line), status));
+	} while (sscanf(line, "VmPin: %lu", &kib) != 1);
+	fclose(status);
+	return kib;
+}
+
+/* A queue of the module may hold a revoked grant for a moment longer, without touching it. */
+void await_nothing_pinned(void)
+{
+	expect_eventually(!pinned_kib());
 }
