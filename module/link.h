@@ -17,7 +17,7 @@
 #define ODL_FLAG_ID_GIVEN	BIT(4)	/* by the parameter host_id */
 
 /**
- * struct odl_message - all that one end has to say; see docs/module.md
+ * struct odl_message - all that one end has to say; see docs/internals/module.md
  * @route_hi: the XDomain header, as the core expects it
  * @route_lo: likewise
  * @length_sn: likewise

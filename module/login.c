@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The login, on the XDomain control channel. See docs/module.md.
+ * The login, on the XDomain control channel. See docs/internals/module.md.
  *
  * There are no requests and replies. Each message carries the sender's whole
  * state, so a lost or repeated one does no harm. The handler only keeps the

@@ -6,7 +6,7 @@
  * Every frame's stamp holds two running totals: the number of the last frame
  * sent, and of the last one received. Totals survive loss, since any later
  * frame replaces them; a sender that hears nothing asks with a probe. Probes
- * also prove a new path, and find a dead one. See docs/module.md.
+ * also prove a new path, and find a dead one. See docs/internals/module.md.
  */
 
 #include <linux/dma-mapping.h>
