@@ -5,7 +5,7 @@
 # by_way WAY prints the bytes that the processes of $ODL_STATS received as placed, direct_send or direct_receive.
 by_way() {
 	local sum=0 bytes
-	for bytes in $(grep -ho "\"rx_$1_bytes\":[0-9]*" "$ODL_STATS"/*.json | cut -d: -f2); do sum=$((sum + bytes)); done
+	while IFS=: read -r _ bytes; do sum=$((sum + bytes)); done < <(grep -ho "\"rx_$1_bytes\":[0-9]*" "$ODL_STATS"/*.json)
 	echo $sum
 }
 
