@@ -22,6 +22,8 @@ start_reading() {
 	local quick='HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent'
 	# shellcheck disable=SC2086,SC2163
 	export $quick
+	# A guest has one processor.
+	export OMPI_MCA_rmaps_base_oversubscribe=1
 	cat >"$SCRATCH/solver" <<-END
 		#!/bin/sh
 		[ "\$OMPI_COMM_WORLD_RANK" ] && mpi=openmpi4 || mpi=mpich4
