@@ -288,30 +288,25 @@ void odl_grants_revoke_all(struct odl_port *port)
 }
 
 /**
- * odl_grant_lock() - find the grant that a frame names, with bottom halves off
+ * odl_grant_find() - find the grant that a frame names, under RCU
  * @host: the host that the frame is for
  * @handle: the name
  * @header: the frame's header, with bare port numbers
  *
  * Return: NULL, unless the frame is for the grant's port, and from its peer or
- * that port itself. The grant may have ended. odl_grant_unlock() follows.
+ * that port itself. The grant may have ended.
  */
-struct odl_grant *odl_grant_lock(struct odl_host *host, __le64 handle,
+struct odl_grant *odl_grant_find(struct odl_host *host, __le64 handle,
 				 const struct odl_tb5_frame *header)
 {
 	u16 lid = le16_to_cpu(header->src_host), port = le16_to_cpu(header->src_port);
-	struct odl_grant *grant;
+	struct odl_grant *grant = xa_load(&host->grants, index_of(le64_to_cpu(handle)));
 
-	rcu_read_lock();
-	grant = xa_load(&host->grants, index_of(le64_to_cpu(handle)));
 	if (grant && grant->handle == le64_to_cpu(handle) &&
 	    grant->port == le16_to_cpu(header->dst_port) &&
 	    (header->src_host == header->dst_host ? port == grant->port :
-	     lid == grant->peer_lid && port == grant->peer_port)) {
-		spin_lock(&grant->pin.lock);
+	     lid == grant->peer_lid && port == grant->peer_port))
 		return grant;
-	}
-	rcu_read_unlock();
 	return NULL;
 }
 

@@ -144,17 +144,11 @@ static inline struct odl_fetch_frame odl_fetch_answer(const struct odl_fetch_fra
 	return answer;
 }
 
-static inline void odl_grant_unlock(struct odl_grant *grant)
-{
-	spin_unlock(&grant->pin.lock);
-	rcu_read_unlock();
-}
-
 /* grant.c */
 int odl_ioctl_grant(struct odl_port *port, void __user *arg);
 int odl_ioctl_revoke(struct odl_port *port, void __user *arg);
 void odl_grants_revoke_all(struct odl_port *port);
-struct odl_grant *odl_grant_lock(struct odl_host *host, __le64 handle,
+struct odl_grant *odl_grant_find(struct odl_host *host, __le64 handle,
 				 const struct odl_tb5_frame *header);
 bool odl_grant_allows(const struct odl_grant *grant, u32 right, __le32 offset, __le32 length);
 void odl_grant_put(struct odl_grant *grant);

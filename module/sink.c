@@ -100,6 +100,24 @@ static void open_landing(struct odl_rail *rail, struct odl_landing *landing, con
 	}
 }
 
+static void take_fetch(struct odl_rail *rail, struct odl_landing *landing,
+		       const struct odl_fetch_frame *frame, const void *bytes)
+{
+	u64 number = odl_fetch_number(&frame->fetch);
+	u64 latest = odl_fetch_number(&landing->report.fetch);
+
+	if (!number || number < latest || landing->state == ODL_LANDING_DIRECT) {
+		/* It is late, or the direct ring will report it. */
+	} else if (number > latest) {
+		landing->report = odl_fetch_answer(frame, ODL_TB5_KIND_REPORT);
+		open_landing(rail, landing, bytes, odl_frame_length(&frame->header) - sizeof(*frame));
+	} else if (landing->state == ODL_LANDING_OPEN && !landing->grant->pin.ended) {
+		ask(rail, landing);
+	} else {
+		odl_landing_close(rail, landing);
+	}
+}
+
 /**
  * odl_sink_fetch() - take a fetch, with bottom halves off
  * @rail: the rail that it came by. If bytes follow, its rx_lock is held.
@@ -108,29 +126,21 @@ static void open_landing(struct odl_rail *rail, struct odl_landing *landing, con
  */
 void odl_sink_fetch(struct odl_rail *rail, const struct odl_fetch_frame *frame, const void *bytes)
 {
-	struct odl_grant *grant = odl_grant_lock(rail->cable->host, frame->fetch.sink, &frame->header);
-	struct odl_fetch_frame report = odl_fetch_answer(frame, ODL_TB5_KIND_REPORT);
-	u64 number = odl_fetch_number(&frame->fetch), latest;
-	struct odl_landing *landing;
+	struct odl_fetch_frame report;
+	struct odl_grant *grant;
 
-	if (!grant) {
+	rcu_read_lock();
+	grant = odl_grant_find(rail->cable->host, frame->fetch.sink, &frame->header);
+	if (grant) {
+		spin_lock(&grant->pin.lock);
+		take_fetch(rail, &grant->landings[odl_fetch_slot(&frame->fetch)], frame, bytes);
+		spin_unlock(&grant->pin.lock);
+	} else {
+		report = odl_fetch_answer(frame, ODL_TB5_KIND_REPORT);
 		report.fetch.status = ODL_TB5_FETCH_REFUSED;
 		odl_fetch_send(rail, &report);
-		return;
 	}
-	landing = &grant->landings[odl_fetch_slot(&frame->fetch)];
-	latest = odl_fetch_number(&landing->report.fetch);
-	if (!number || number < latest || landing->state == ODL_LANDING_DIRECT) {
-		/* It is late, or the direct ring will report it. */
-	} else if (number > latest) {
-		landing->report = report;
-		open_landing(rail, landing, bytes, odl_frame_length(&frame->header) - sizeof(*frame));
-	} else if (landing->state == ODL_LANDING_OPEN && !grant->pin.ended) {
-		ask(rail, landing);
-	} else {
-		odl_landing_close(rail, landing);
-	}
-	odl_grant_unlock(grant);
+	rcu_read_unlock();
 }
 
 static bool place(struct odl_rail *rail, struct odl_landing *landing,
@@ -180,13 +190,17 @@ static bool place(struct odl_rail *rail, struct odl_landing *landing,
 bool odl_sink_place(struct odl_rail *rail, const struct odl_fetch_frame *frame,
 		    const struct kvec *pieces, unsigned int count)
 {
-	struct odl_grant *grant = odl_grant_lock(rail->cable->host, frame->fetch.sink, &frame->header);
-	bool taken;
+	unsigned int slot = odl_fetch_slot(&frame->fetch);
+	struct odl_grant *grant;
+	bool taken = false;
 
-	if (!grant)
-		return false;
-	taken = grant->rights & ODL_TB5_GRANT_WRITE && odl_fetch_number(&frame->fetch) &&
-		place(rail, &grant->landings[odl_fetch_slot(&frame->fetch)], frame, pieces, count);
-	odl_grant_unlock(grant);
+	rcu_read_lock();
+	grant = odl_grant_find(rail->cable->host, frame->fetch.sink, &frame->header);
+	if (grant && grant->rights & ODL_TB5_GRANT_WRITE && odl_fetch_number(&frame->fetch)) {
+		spin_lock(&grant->pin.lock);
+		taken = place(rail, &grant->landings[slot], frame, pieces, count);
+		spin_unlock(&grant->pin.lock);
+	}
+	rcu_read_unlock();
 	return taken;
 }

@@ -65,30 +65,46 @@ static bool queue_job(struct odl_rail *rail, struct odl_grant *grant,
 	return true;
 }
 
+/* Under the pin's lock. Returns false if the ask is late. A refusal sets @answer's status. */
+static bool take_ask(struct odl_rail *rail, struct odl_grant *grant,
+		     const struct odl_fetch_frame *frame, struct odl_fetch_frame *answer)
+{
+	const struct odl_tb5_fetch *fetch = &frame->fetch;
+
+	if (!odl_grant_allows(grant, ODL_TB5_GRANT_READ, fetch->source_offset, fetch->length))
+		answer->fetch.status = ODL_TB5_FETCH_REFUSED;
+	else if (fetch->way != ODL_TB5_WAY_DIRECT_RECEIVE)
+		return queue_job(rail, grant, answer);
+	else if (odl_direct_can_send(rail, grant, fetch))
+		return odl_direct_order(rail, frame, grant);
+	else
+		answer->fetch.status = ODL_TB5_FETCH_NO_WAY;
+	return true;
+}
+
 /* Under rx_lock. Takes a sink's request for bytes. Returns false if it is late. */
 bool odl_source_ask(struct odl_rail *rail, const struct odl_fetch_frame *frame)
 {
-	const struct odl_tb5_fetch *fetch = &frame->fetch;
-	struct odl_grant *grant = odl_grant_lock(rail->cable->host, fetch->source, &frame->header);
 	struct odl_fetch_frame answer = odl_fetch_answer(frame, ODL_KIND_PLACE);
+	struct odl_grant *grant;
 	bool taken = true;
 
-	if (!grant || !odl_grant_allows(grant, ODL_TB5_GRANT_READ, fetch->source_offset, fetch->length))
+	rcu_read_lock();
+	grant = odl_grant_find(rail->cable->host, frame->fetch.source, &frame->header);
+	if (grant) {
+		spin_lock(&grant->pin.lock);
+		taken = take_ask(rail, grant, frame, &answer);
+		spin_unlock(&grant->pin.lock);
+	} else {
 		answer.fetch.status = ODL_TB5_FETCH_REFUSED;
-	else if (fetch->way != ODL_TB5_WAY_DIRECT_RECEIVE)
-		taken = queue_job(rail, grant, &answer);
-	else if (odl_direct_can_send(rail, grant, fetch))
-		taken = odl_direct_order(rail, frame, grant);
-	else
-		answer.fetch.status = ODL_TB5_FETCH_NO_WAY;
-	if (grant)
-		odl_grant_unlock(grant);
+	}
+	rcu_read_unlock();
 	if (answer.fetch.status)
 		odl_fetch_send(rail, &answer);
 	return taken;
 }
 
-/* Returns the rail's first job with its pin locked and a reference, for put_job(), or NULL. */
+/* Returns the rail's first job with a reference to its grant, or NULL. */
 static struct odl_job *get_job(struct odl_rail *rail)
 {
 	spinlock_t *lock = &rail->cable->host->queues_lock;
@@ -99,15 +115,7 @@ static struct odl_job *get_job(struct odl_rail *rail)
 	if (job)
 		kref_get(&job->grant->references);
 	spin_unlock(lock);
-	if (job)
-		spin_lock(&job->grant->pin.lock);
 	return job;
-}
-
-static void put_job(struct odl_job *job)
-{
-	spin_unlock(&job->grant->pin.lock);
-	odl_grant_put(job->grant);
 }
 
 /* Sends a frame that has @size bytes of the source, or none. */
@@ -161,6 +169,7 @@ void odl_jobs_send(struct odl_rail *rail)
 
 	if (!job)
 		return;
+	spin_lock(&job->grant->pin.lock);
 	/* It may have moved to another rail before its lock was ours. */
 	if (job->rail == rail) {
 		size = send_next(rail, job);
@@ -168,7 +177,8 @@ void odl_jobs_send(struct odl_rail *rail)
 		if (!size || !odl_fetch_left(&job->next.fetch))
 			dequeue(job);
 	}
-	put_job(job);
+	spin_unlock(&job->grant->pin.lock);
+	odl_grant_put(job->grant);
 }
 
 /* With bottom halves off. Drops the rail's jobs. Each goes on when it is asked for again. */
@@ -177,9 +187,11 @@ void odl_jobs_purge(struct odl_rail *rail)
 	struct odl_job *job;
 
 	while (!list_empty(&rail->jobs) && (job = get_job(rail))) {
+		spin_lock(&job->grant->pin.lock);
 		if (job->rail == rail)
 			dequeue(job);
-		put_job(job);
+		spin_unlock(&job->grant->pin.lock);
+		odl_grant_put(job->grant);
 	}
 }
 
