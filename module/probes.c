@@ -33,7 +33,7 @@ static void __maybe_unused probe(void *p)
 #elif defined(PROBE_QUOTED_NAMESPACE)
 	/* Earlier kernels quote the name themselves, and would make this one too long. */
 #undef MODULE_INFO
-#define MODULE_INFO(tag, name) static_assert(sizeof(name) == sizeof("N"))
+#define MODULE_INFO(tag, name) static_assert(sizeof(name) == sizeof("N"), #tag)
 	MODULE_IMPORT_NS("N");
 #else
 	tb_ring_start(p);
