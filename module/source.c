@@ -71,14 +71,15 @@ static bool take_ask(struct odl_rail *rail, struct odl_grant *grant,
 {
 	const struct odl_tb5_fetch *fetch = &frame->fetch;
 
-	if (!odl_grant_allows(grant, ODL_TB5_GRANT_READ, fetch->source_offset, fetch->length))
+	if (!odl_grant_allows(grant, ODL_TB5_GRANT_READ, fetch->source_offset, fetch->length)) {
 		answer->fetch.status = ODL_TB5_FETCH_REFUSED;
-	else if (fetch->way != ODL_TB5_WAY_DIRECT_RECEIVE)
+		return true;
+	}
+	if (fetch->way != ODL_TB5_WAY_DIRECT_RECEIVE)
 		return queue_job(rail, grant, answer);
-	else if (odl_direct_can_send(rail, grant, fetch))
+	if (odl_direct_can_send(rail, grant, fetch))
 		return odl_direct_order(rail, frame, grant);
-	else
-		answer->fetch.status = ODL_TB5_FETCH_NO_WAY;
+	answer->fetch.status = ODL_TB5_FETCH_NO_WAY;
 	return true;
 }
 
