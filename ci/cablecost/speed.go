@@ -32,7 +32,7 @@ func loadModule(isRelease bool) error {
 }
 
 func printSpeed(table *tabwriter.Writer, devices []string) error {
-	streams, trips := job.Workload{Name: job.Stream, Count: 32}, job.Workload{Name: job.RoundTrip, Count: 400}
+	streams, trips := job.Workload{Name: job.Stream, Count: 128}, job.Workload{Name: job.RoundTrip, Count: 4000}
 	tcp := &speedRow{name: "TCP", setup: setup{transport: job.TCP}}
 	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}}
 	rows := []*speedRow{

@@ -4,7 +4,7 @@
 # timeout: 1800
 CABLECOST_RELEASE=$(prepared release)
 export CABLECOST_RELEASE
-start_cables
+start_cables old_driver=Y
 start_ip
 # The two hosts are alike, so it does not matter that a reload may swap their devices.
 build/test/cablecost speed 0 1

@@ -71,6 +71,8 @@ module_param_named(firmware, tbsim_knobs.firmware, bool, 0644);
 MODULE_PARM_DESC(firmware, "the connection manager is firmware");
 module_param_named(irq_at_stop, tbsim_knobs.irq_at_stop, bool, 0644);
 MODULE_PARM_DESC(irq_at_stop, "an interrupt arrives as each ring is stopped");
+module_param_named(old_driver, tbsim_knobs.old_driver, bool, 0644);
+MODULE_PARM_DESC(old_driver, "excuse in any driver what is excused in thunderbolt-net");
 module_param_named(unplug_error, tbsim_knobs.unplug_error, bool, 0644);
 MODULE_PARM_DESC(unplug_error, "a request on a dead cable gets an error packet, not a timeout");
 

@@ -56,6 +56,7 @@
  * @refuse_paths: the connection manager sets up no path
  * @firmware: the connection manager is firmware; see path.c
  * @irq_at_stop: a ring's interrupt arrives just as the ring is stopped
+ * @old_driver: every driver is excused what thunderbolt-net is, as the first release needs
  * @unplug_error: a dead cable answers control packets with an error packet
  */
 struct tbsim_knobs {
@@ -81,8 +82,11 @@ struct tbsim_knobs {
 	bool refuse_paths;
 	bool firmware;
 	bool irq_at_stop;
+	bool old_driver;
 	bool unplug_error;
 };
+
+extern struct tbsim_knobs tbsim_knobs;
 
 /**
  * struct tbsim_host - a pretend host, which is one controller
@@ -254,7 +258,7 @@ static inline bool tbsim_stock_driver(const void *code)
 	char name[80];
 
 	snprintf(name, sizeof(name), "%ps", code);
-	return strstr(name, "[thunderbolt_net]");
+	return tbsim_knobs.old_driver || strstr(name, "[thunderbolt_net]");
 }
 
 #define to_tbsim_ring(r)	container_of(r, struct tbsim_ring, ring)
@@ -262,7 +266,6 @@ static inline bool tbsim_stock_driver(const void *code)
 #define to_tbsim_host(n)	container_of(n, struct tbsim_host, nhi)
 
 /* main.c */
-extern struct tbsim_knobs tbsim_knobs;
 extern struct tbsim_cable tbsim_cables[TBSIM_MAX_CABLES];
 extern unsigned int tbsim_cable_count;
 

@@ -61,8 +61,8 @@ func (m *gpuMemory) describe(config *fabric.RegionConfig) {
 	config.Opaque = &fabric.Opaque{Dmabuf: m.dmabuf}
 }
 
-func (m *gpuMemory) check(want []byte) error {
-	return errors.Join(m.call(gpuRead, unsafe.Pointer(&m.scratch[0])), m.scratch.check(want))
+func (m *gpuMemory) check(at int, want []byte) error {
+	return errors.Join(m.call(gpuRead, unsafe.Pointer(&m.scratch[0])), m.scratch.check(at, want))
 }
 
 func (m *gpuMemory) pages() ([]uint64, error) {

@@ -24,6 +24,9 @@ var copiedBytes atomic.Uint64
 type channel interface {
 	send(message []byte) error
 	receive(message []byte) error
+	// begin and finish pass a stream's message, in the direction of the end. Each slot has one at a time.
+	begin(slot int, isSender bool, message []byte) error
+	finish(slot int, isSender bool, message []byte) error
 	close()
 }
 
@@ -43,7 +46,7 @@ func open(isSender bool, transport, addressFile string) (e *end, err error) {
 	}
 	content := e.noise
 	if !isSender {
-		content = make([]byte, job.Long)
+		content = make([]byte, job.Window*job.Long)
 	}
 	newMemory := newHostMemory
 	if transport == job.GPU {
@@ -79,15 +82,21 @@ func (e *end) serve() error {
 	return err
 }
 
+// offsetOf gives each message a new place in the noise, so that stale or misplaced bytes show.
+func offsetOf(w job.Workload, i int) int {
+	if w.IsAligned {
+		return (i + 1) * pageSize % job.Long
+	}
+	return (i + 1) * job.Short
+}
+
 func (e *end) run(w job.Workload) (r job.Result, err error) {
 	start, copied := time.Now(), copiedBytes.Load()
 	for i := 0; i < w.Count && err == nil; i++ {
-		// Each message comes from a new place in the noise, so that stale or misplaced bytes show.
-		offset := (i + 1) * job.Short
-		if w.IsAligned {
-			offset = (i + 1) * pageSize % job.Long
-		}
+		offset := offsetOf(w, i)
 		switch w.Name {
+		case job.Stream:
+			err = e.stream(w, i)
 		case job.RoundTrip:
 			err = e.roundTrip(e.noise[offset:])
 		case job.IdlePoll:
@@ -119,18 +128,35 @@ func (e *end) pass(isSending bool, message []byte) error {
 	return errors.New("a short message arrived changed")
 }
 
-// moveLong moves a long piece of the noise to host b, which checks every byte. Short messages tell the
-// passive end of a one-sided operation when it is over.
+// stream fills the window, and then finishes message i. Host b checks every byte.
+func (e *end) stream(w job.Workload, i int) error {
+	placeOf := func(i int) int {
+		if e.isSender {
+			return offsetOf(w, i)
+		}
+		return i % job.Window * job.Long
+	}
+	for ahead := range job.Window {
+		if next := i + ahead; next < w.Count && (i == 0 || ahead == job.Window-1) {
+			if err := e.begin(next%job.Window, e.isSender, e.long.bytes()[placeOf(next):][:job.Long]); err != nil {
+				return err
+			}
+		}
+	}
+	if err := e.finish(i%job.Window, e.isSender, e.long.bytes()[placeOf(i):][:job.Long]); err != nil || e.isSender {
+		return err
+	}
+	return e.long.check(placeOf(i), e.noise[offsetOf(w, i):][:job.Long])
+}
+
+// moveLong writes or reads a long piece of the noise into host b, which checks every byte. Short messages
+// tell the passive end when it is over.
 func (e *end) moveLong(how string, offset int) (err error) {
-	piece, note := e.long.bytes(), e.noise[:job.Short]
+	piece, note := e.long.bytes()[:job.Long], e.noise[:job.Short]
 	if e.isSender {
-		piece = piece[offset:][:job.Long]
+		piece = e.long.bytes()[offset:][:job.Long]
 	}
 	switch {
-	case how == job.Stream && e.isSender:
-		return e.send(piece)
-	case how == job.Stream:
-		err = e.receive(piece)
 	case how == job.Write && e.isSender:
 		err = errors.Join(e.channel.(*odlChannel).write(piece), e.pass(true, note))
 	case how == job.Write:
@@ -139,9 +165,9 @@ func (e *end) moveLong(how string, offset int) (err error) {
 		err = e.channel.(*odlChannel).read(piece, offset)
 	}
 	if err == nil && !e.isSender {
-		err = e.long.check(e.noise[offset:][:job.Long])
+		err = e.long.check(0, e.noise[offset:][:job.Long])
 	}
-	if err == nil && how != job.Stream {
+	if err == nil {
 		err = e.pass(!e.isSender, note)
 	}
 	return err

@@ -21,8 +21,8 @@ type memory interface {
 	bytes() []byte
 	// describe adds what registering it needs.
 	describe(*fabric.RegionConfig)
-	// check compares its start with what it should hold.
-	check(want []byte) error
+	// check compares a part with what it should hold.
+	check(at int, want []byte) error
 	// pages returns the numbers of its physical pages.
 	pages() ([]uint64, error)
 }
@@ -41,8 +41,8 @@ func newHostMemory(content []byte) (memory, error) {
 func (m hostMemory) bytes() []byte                 { return m }
 func (m hostMemory) describe(*fabric.RegionConfig) {}
 
-func (m hostMemory) check(want []byte) error {
-	if !bytes.Equal(m[:len(want)], want) {
+func (m hostMemory) check(at int, want []byte) error {
+	if !bytes.Equal(m[at:][:len(want)], want) {
 		return errChanged
 	}
 	return nil

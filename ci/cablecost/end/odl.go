@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -20,17 +21,21 @@ type sleeper interface {
 	EndSleep()
 }
 
-// odlChannel has one operation outstanding at a time.
 type odlChannel struct {
 	endpoint *fabric.Endpoint
 	peer     *fabric.Peer
 	sleeps   bool
 	// long lists the region of the long buffer.
-	long []*fabric.Region
-	// pieces is the operation's buffer, and completion its outcome once isDone.
-	pieces     [1][]byte
-	completion fabric.Completion
-	isDone     atomic.Bool
+	long  []*fabric.Region
+	slots [job.Window]operation
+}
+
+// operation has its outcome once isDone.
+type operation struct {
+	pieces [1][]byte
+	status fabric.Status
+	peer   *fabric.Peer
+	isDone atomic.Bool
 }
 
 func openODL(isDialler, sleeps bool, addressFile string, long memory) (c *odlChannel, err error) {
@@ -63,30 +68,34 @@ func openODL(isDialler, sleeps bool, addressFile string, long memory) (c *odlCha
 // Complete implements fabric.Handler.
 func (c *odlChannel) Complete(completion *fabric.Completion) {
 	if completion.Event == fabric.Sent || completion.Event == fabric.Received {
-		c.completion = *completion
-		c.isDone.Store(true)
+		o := &c.slots[completion.Cookie.Context]
+		o.status, o.peer = completion.Status, completion.Peer
+		o.isDone.Store(true)
 	}
 }
 
-func (c *odlChannel) await() error {
-	for !c.isDone.Swap(false) {
+func (c *odlChannel) finish(slot int, _ bool, _ []byte) error {
+	o := &c.slots[slot]
+	for !o.isDone.Swap(false) {
 		if !c.endpoint.Progress() && c.sleeps {
-			c.sleep()
+			c.sleep(o)
 		}
 	}
-	if c.completion.Status != fabric.OK {
-		return fmt.Errorf("an operation failed: %w", c.completion.Status)
+	if o.status != fabric.OK {
+		return fmt.Errorf("an operation failed: %w", o.status)
 	}
+	// The first sender becomes the peer.
+	c.peer = cmp.Or(c.peer, o.peer)
 	return nil
 }
 
-func (c *odlChannel) sleep() {
+func (c *odlChannel) sleep(o *operation) {
 	endpoint := any(c.endpoint).(sleeper)
 	eventfd, ok := endpoint.BeginSleep()
 	if !ok {
 		return
 	}
-	if !c.isDone.Load() {
+	if !o.isDone.Load() {
 		var count [8]byte
 		_, _ = unix.Read(eventfd, count[:]) // a signal only costs another turn
 	}
@@ -100,28 +109,40 @@ func (c *odlChannel) regionsOf(buffer []byte) []*fabric.Region {
 	return nil
 }
 
-func (c *odlChannel) post(verb fabric.Verb, buffer []byte, address int) error {
-	c.pieces[0] = buffer
-	op := fabric.Op{Verb: verb, Peer: c.peer, Buffer: c.pieces[:], Regions: c.regionsOf(buffer), Key: longKey, Address: uint64(address)}
-	if err := c.endpoint.Post(&op); err != nil {
-		return err
-	}
-	return c.await()
+func (c *odlChannel) post(slot int, verb fabric.Verb, buffer []byte, address int) error {
+	pieces := c.slots[slot].pieces[:]
+	pieces[0] = buffer
+	return c.endpoint.Post(&fabric.Op{
+		Verb: verb, Peer: c.peer, Buffer: pieces, Regions: c.regionsOf(buffer), Key: longKey, Address: uint64(address),
+		Cookie: fabric.Cookie{Context: uint64(slot)},
+	})
 }
 
-func (c *odlChannel) send(message []byte) error          { return c.post(fabric.Send, message, 0) }
-func (c *odlChannel) write(from []byte) error            { return c.post(fabric.Write, from, 0) }
-func (c *odlChannel) read(into []byte, offset int) error { return c.post(fabric.Read, into, offset) }
-
-// receive makes the first sender the peer.
-func (c *odlChannel) receive(message []byte) error {
-	c.pieces[0] = message
-	err := c.endpoint.Receive(&fabric.Receive{Peer: c.peer, Buffer: c.pieces[:], Regions: c.regionsOf(message)})
-	if err == nil {
-		err = c.await()
-		c.peer = c.completion.Peer
+func (c *odlChannel) begin(slot int, isSender bool, message []byte) error {
+	if isSender {
+		return c.post(slot, fabric.Send, message, 0)
 	}
-	return err
+	pieces := c.slots[slot].pieces[:]
+	pieces[0] = message
+	return c.endpoint.Receive(&fabric.Receive{
+		Peer: c.peer, Buffer: pieces, Regions: c.regionsOf(message), Cookie: fabric.Cookie{Context: uint64(slot)},
+	})
+}
+
+// await finishes the operation in the first slot, unless it has failed to begin.
+func (c *odlChannel) await(err error) error {
+	if err != nil {
+		return err
+	}
+	return c.finish(0, false, nil)
+}
+
+func (c *odlChannel) send(message []byte) error    { return c.await(c.begin(0, true, message)) }
+func (c *odlChannel) receive(message []byte) error { return c.await(c.begin(0, false, message)) }
+func (c *odlChannel) write(from []byte) error      { return c.await(c.post(0, fabric.Write, from, 0)) }
+
+func (c *odlChannel) read(into []byte, offset int) error {
+	return c.await(c.post(0, fabric.Read, into, offset))
 }
 
 func (c *odlChannel) close() { fabric.Shutdown() }

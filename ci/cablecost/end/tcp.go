@@ -39,5 +39,20 @@ func (c *tcpChannel) receive(message []byte) (err error) {
 	return err
 }
 
+// The kernel's buffers keep a stream moving, so a message is written as it begins and read as it finishes.
+func (c *tcpChannel) begin(_ int, isSender bool, message []byte) error {
+	if isSender {
+		return c.send(message)
+	}
+	return nil
+}
+
+func (c *tcpChannel) finish(_ int, isSender bool, message []byte) error {
+	if isSender {
+		return nil
+	}
+	return c.receive(message)
+}
+
 // close leaves the sockets to the end of the process.
 func (c *tcpChannel) close() {}

@@ -27,6 +27,9 @@ const (
 	Short = 8
 )
 
+// Window is how many messages of a stream are outstanding. With one, nothing would move while the receiver checks.
+const Window = 4
+
 // Workload is something to do a number of times.
 type Workload struct {
 	Name  string
