@@ -56,7 +56,7 @@ static void unbind(struct odl_port *port)
 	struct odl_cable *cable = port->cable;
 
 	WRITE_ONCE(port->closing, true);
-	odl_rail_poll(port->rail, port, false);
+	odl_rail_poll(port->rail, port, false, 0);
 	odl_grants_revoke_all(port);
 	wait_event_timeout(port->wait, !odl_port_peek(port), ODL_LINGER);
 
@@ -219,7 +219,7 @@ static int ioctl_kick(struct odl_port *port)
 	return 0;
 }
 
-static int poll_file(struct file *file, bool spinning)
+static int poll_file(struct file *file, bool spinning, u64 now)
 {
 	struct odl_port *port = file->private_data;
 	struct odl_rail *rail;
@@ -229,7 +229,7 @@ static int poll_file(struct file *file, bool spinning)
 	rail = begin_kick(port);
 	if (!rail)
 		return -ENOTCONN;
-	odl_rail_poll(rail, port, spinning);
+	odl_rail_poll(rail, port, spinning, now);
 	return 0;
 }
 
@@ -237,6 +237,7 @@ static int ioctl_poll(void __user *arg)
 {
 	struct odl_tb5_poll request;
 	struct file *file;
+	u64 now = ktime_get_ns();
 	int err = 0;
 	u32 i;
 
@@ -248,7 +249,7 @@ static int ioctl_poll(void __user *arg)
 		file = fget(request.fds[array_index_nospec(i, ODL_TB5_POLL_MAX)]);
 		if (!file)
 			return -EBADF;
-		err = poll_file(file, request.flags & ODL_TB5_POLL_SPINNING);
+		err = poll_file(file, request.flags & ODL_TB5_POLL_SPINNING, now);
 		fput(file);
 	}
 	return err;

@@ -381,7 +381,7 @@ void odl_rail_remove_port(struct odl_rail *rail, struct odl_port *port);
 unsigned int odl_rail_pump(struct odl_rail *rail);
 void odl_rail_send(struct odl_rail *rail, struct odl_port *port);
 void odl_rail_kick(struct odl_rail *rail, struct odl_port *port);
-void odl_rail_poll(struct odl_rail *rail, struct odl_port *port, bool spinning);
+void odl_rail_poll(struct odl_rail *rail, struct odl_port *port, bool spinning, u64 now);
 void odl_rail_wake(struct odl_rail *rail);
 void odl_rail_nudge(struct odl_rail *rail);
 

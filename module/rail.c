@@ -197,14 +197,13 @@ void odl_rail_kick(struct odl_rail *rail, struct odl_port *port)
 		odl_rail_send(rail, NULL);
 }
 
-/* Puts the timer off, and does the timer's other work. Most polls only read the clock. */
-static void attend(struct odl_rail *rail)
+/* Puts the timer off, and does the timer's other work. Most polls do neither. */
+static void attend(struct odl_rail *rail, u64 now)
 {
-	u64 grace = (u64)odl_params.poll_grace_us * NSEC_PER_USEC, now;
+	u64 grace = (u64)odl_params.poll_grace_us * NSEC_PER_USEC;
 
 	if (!grace || !READ_ONCE(rail->wire))
 		return;
-	now = ktime_get_ns();
 	if (READ_ONCE(rail->attended) && now < READ_ONCE(rail->renew_at))
 		return;
 
@@ -224,15 +223,16 @@ static void attend(struct odl_rail *rail)
  * @rail: the rail
  * @port: the caller's port
  * @spinning: it will. The first call that says otherwise unmasks the interrupts.
+ * @now: if it will, ktime_get_ns(), which it reads once for all its rails
  */
-void odl_rail_poll(struct odl_rail *rail, struct odl_port *port, bool spinning)
+void odl_rail_poll(struct odl_rail *rail, struct odl_port *port, bool spinning, u64 now)
 {
 	bool was_spinning = READ_ONCE(port->spinning);
 
 	if (spinning != was_spinning)
 		WRITE_ONCE(port->spinning, spinning);
 	if (spinning)
-		attend(rail);
+		attend(rail, now);
 	odl_rail_kick(rail, port);
 	if (was_spinning && !spinning) {
 		WRITE_ONCE(rail->attended, false);

@@ -11,7 +11,7 @@ import (
 	"odl/ci/cablecost/job"
 )
 
-const rounds = 5
+const rounds = 9
 
 type speedRow struct {
 	name string
