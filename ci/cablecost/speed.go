@@ -11,7 +11,8 @@ import (
 	"odl/ci/cablecost/job"
 )
 
-const rounds = 9
+// A shared host changes its pace often, so each round times several short batches.
+const rounds, batches = 9, 5
 
 type speedRow struct {
 	name string
@@ -32,7 +33,7 @@ func loadModule(isRelease bool) error {
 }
 
 func printSpeed(table *tabwriter.Writer, devices []string) error {
-	streams, trips := job.Workload{Name: job.Stream, Count: 128}, job.Workload{Name: job.RoundTrip, Count: 4000}
+	streams, trips := job.Workload{Name: job.Stream, Count: 32}, job.Workload{Name: job.RoundTrip, Count: 600}
 	tcp := &speedRow{name: "TCP", setup: setup{transport: job.TCP}}
 	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}}
 	rows := []*speedRow{
@@ -52,20 +53,25 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 			}
 			streams.IsAligned = row.isAligned
 			err := measure(row.setup, devices, []job.Workload{streams, trips}, func(p *pair, w job.Workload) error {
-				r, err := p.run(w)
+				times := &row.trips
 				if w.Name == job.Stream {
-					row.streams = append(row.streams, r.Elapsed)
-				} else {
-					row.trips = append(row.trips, r.Elapsed)
+					times = &row.streams
 				}
-				return err
+				for range batches {
+					r, err := p.run(w)
+					if err != nil {
+						return err
+					}
+					*times = append(*times, r.Elapsed)
+				}
+				return nil
 			})
 			if err != nil {
 				return err
 			}
 		}
 	}
-	fmt.Fprintf(table, "Speed on tbsim in an emulated guest, not Thunderbolt's: medians of %d interleaved rounds\n", rounds)
+	fmt.Fprintf(table, "Speed on tbsim in an emulated guest, not Thunderbolt's: medians of %d interleaved rounds of %d batches\n", rounds, batches)
 	fmt.Fprintln(table, "over\t1 MiB stream, MB/s\tto TCP's\tto the release's\t8-byte round trip, us\tto TCP's\tto the release's")
 	for _, row := range rows {
 		stream, trip := median(row.streams), median(row.trips)
