@@ -3,6 +3,7 @@
 
 build/test/cablecost: FORCE
 	$(GO_BUILD) -o $@ ./ci/cablecost
+	$(GO_BUILD) -o $@-end-timed ./ci/cablecost/end
 	GO='$(GO)' ci/cablecost/build.sh $@-end
 
 bench-cable: all build/test/cablecost build/test/rig

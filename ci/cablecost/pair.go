@@ -18,6 +18,8 @@ type setup struct {
 	// zeroCopy is ODL_ZERO_COPY.
 	zeroCopy  string
 	isRelease bool
+	// isTimed takes the end that does not count its copies, since that costs time.
+	isTimed bool
 }
 
 // pair is two ends, one on each host.
@@ -35,14 +37,19 @@ type child struct {
 
 func startPair(s setup, devices []string) (*pair, error) {
 	p, program := &pair{setup: s}, os.Args[0]+"-end"
+	if s.isTimed {
+		program += "-timed"
+	}
 	if s.isRelease {
 		program = filepath.Join(os.Getenv("CABLECOST_RELEASE"), "build/test/cablecost-end")
 	}
 	addressFile := filepath.Join(os.TempDir(), "cablecost-address")
 	// Host b listens, and says so before a starts.
-	for _, end := range []struct{ host, device string }{{"b", devices[1]}, {"a", devices[0]}} {
-		c := &child{Cmd: exec.Command("nsenter", "--net=/run/netns/"+end.host, program, end.host, s.transport, addressFile)}
-		c.Env, c.Stderr = append(os.Environ(), "ODL_LINK=tb", "ODL_DEVICES="+end.device, "ODL_ZERO_COPY="+s.zeroCopy), os.Stderr
+	// Each has a processor of its own, as a rank would. Go would then run only one goroutine at a time.
+	for _, end := range []struct{ host, device, cpu string }{{"b", devices[1], "1"}, {"a", devices[0], "0"}} {
+		c := &child{Cmd: exec.Command("taskset", "-c", end.cpu, "nsenter", "--net=/run/netns/"+end.host, program, end.host, s.transport, addressFile)}
+		c.Env = append(os.Environ(), "GOMAXPROCS=2", "ODL_LINK=tb", "ODL_DEVICES="+end.device, "ODL_ZERO_COPY="+s.zeroCopy)
+		c.Stderr = os.Stderr
 		workloads, inErr := c.StdinPipe()
 		results, outErr := c.StdoutPipe()
 		err := errors.Join(inErr, outErr)

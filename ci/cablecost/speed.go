@@ -17,8 +17,17 @@ const rounds, batches = 9, 5
 type speedRow struct {
 	name string
 	setup
-	isAligned      bool
+	isAligned bool
+	// Each batch's time for one message, and for one round trip.
 	streams, trips []time.Duration
+}
+
+// tripBatch lasts about a tenth of a second, so that waking from the pause before it counts for little.
+func (r *speedRow) tripBatch() job.Workload {
+	if r.transport == job.Polling {
+		return job.Workload{Name: job.RoundTrip, Count: 3000}
+	}
+	return job.Workload{Name: job.RoundTrip, Count: 200}
 }
 
 func median(times []time.Duration) float64 {
@@ -33,7 +42,7 @@ func loadModule(isRelease bool) error {
 }
 
 func printSpeed(table *tabwriter.Writer, devices []string) error {
-	streams, trips := job.Workload{Name: job.Stream, Count: 32}, job.Workload{Name: job.RoundTrip, Count: 600}
+	streams := job.Workload{Name: job.Stream, Count: 32}
 	tcp := &speedRow{name: "TCP", setup: setup{transport: job.TCP}}
 	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}}
 	rows := []*speedRow{
@@ -51,8 +60,8 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 					return fmt.Errorf("loading the module for %q: %w", row.name, err)
 				}
 			}
-			streams.IsAligned = row.isAligned
-			err := measure(row.setup, devices, []job.Workload{streams, trips}, func(p *pair, w job.Workload) error {
+			streams.IsAligned, row.isTimed = row.isAligned, true
+			err := measure(row.setup, devices, []job.Workload{streams, row.tripBatch()}, func(p *pair, w job.Workload) error {
 				times := &row.trips
 				if w.Name == job.Stream {
 					times = &row.streams
@@ -62,7 +71,7 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 					if err != nil {
 						return err
 					}
-					*times = append(*times, r.Elapsed)
+					*times = append(*times, r.Elapsed/time.Duration(w.Count))
 				}
 				return nil
 			})
@@ -76,8 +85,8 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 	for _, row := range rows {
 		stream, trip := median(row.streams), median(row.trips)
 		fmt.Fprintf(table, "%s\t%.0f\t%.2fx\t%.2fx\t%.0f\t%.2fx\t%.2fx\n", row.name,
-			float64(streams.DeliveredBytes())/1e6/stream, median(tcp.streams)/stream, median(release.streams)/stream,
-			trip*1e6/float64(trips.Count), trip/median(tcp.trips), trip/median(release.trips))
+			job.Long/1e6/stream, median(tcp.streams)/stream, median(release.streams)/stream,
+			trip*1e6, trip/median(tcp.trips), trip/median(release.trips))
 	}
 	return nil
 }

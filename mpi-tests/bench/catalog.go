@@ -65,7 +65,8 @@ var (
 
 // stream is a program that sends one buffer after another over the software cable.
 func stream(name, program string) setup {
-	s := odl(name+" on odl sim", launch.ViaOFI, "sim")
+	// Bound to one core, Go would run the caller and the progress thread in turns. docs/go.md has the cost.
+	s := odl(name+" on odl sim", launch.ViaOFI, "sim", "GOMAXPROCS=2")
 	s.tool = &tool{style: byteStream, program: program}
 	return s
 }
