@@ -11,13 +11,23 @@ import (
 	"odl/ci/cablecost/job"
 )
 
-const rounds = 5
+// A shared host changes its pace often, so each round times several short batches.
+const rounds, batches = 9, 5
 
 type speedRow struct {
 	name string
 	setup
-	isAligned      bool
+	isAligned bool
+	// Each batch's time for one message, and for one round trip.
 	streams, trips []time.Duration
+}
+
+// tripBatch lasts about a tenth of a second, so that waking from the pause before it counts for little.
+func (r *speedRow) tripBatch() job.Workload {
+	if r.transport == job.Polling {
+		return job.Workload{Name: job.RoundTrip, Count: 3000}
+	}
+	return job.Workload{Name: job.RoundTrip, Count: 200}
 }
 
 func median(times []time.Duration) float64 {
@@ -32,7 +42,7 @@ func loadModule(isRelease bool) error {
 }
 
 func printSpeed(table *tabwriter.Writer, devices []string) error {
-	streams, trips := job.Workload{Name: job.Stream, Count: 32}, job.Workload{Name: job.RoundTrip, Count: 400}
+	streams := job.Workload{Name: job.Stream, Count: 32}
 	tcp := &speedRow{name: "TCP", setup: setup{transport: job.TCP}}
 	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}}
 	rows := []*speedRow{
@@ -50,28 +60,33 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 					return fmt.Errorf("loading the module for %q: %w", row.name, err)
 				}
 			}
-			streams.IsAligned = row.isAligned
-			err := measure(row.setup, devices, []job.Workload{streams, trips}, func(p *pair, w job.Workload) error {
-				r, err := p.run(w)
+			streams.IsAligned, row.isTimed = row.isAligned, true
+			err := measure(row.setup, devices, []job.Workload{streams, row.tripBatch()}, func(p *pair, w job.Workload) error {
+				times := &row.trips
 				if w.Name == job.Stream {
-					row.streams = append(row.streams, r.Elapsed)
-				} else {
-					row.trips = append(row.trips, r.Elapsed)
+					times = &row.streams
 				}
-				return err
+				for range batches {
+					r, err := p.run(w)
+					if err != nil {
+						return err
+					}
+					*times = append(*times, r.Elapsed/time.Duration(w.Count))
+				}
+				return nil
 			})
 			if err != nil {
 				return err
 			}
 		}
 	}
-	fmt.Fprintf(table, "Speed on tbsim in an emulated guest, not Thunderbolt's: medians of %d interleaved rounds\n", rounds)
+	fmt.Fprintf(table, "Speed on tbsim in an emulated guest, not Thunderbolt's: medians of %d interleaved rounds of %d batches\n", rounds, batches)
 	fmt.Fprintln(table, "over\t1 MiB stream, MB/s\tto TCP's\tto the release's\t8-byte round trip, us\tto TCP's\tto the release's")
 	for _, row := range rows {
 		stream, trip := median(row.streams), median(row.trips)
 		fmt.Fprintf(table, "%s\t%.0f\t%.2fx\t%.2fx\t%.0f\t%.2fx\t%.2fx\n", row.name,
-			float64(streams.DeliveredBytes())/1e6/stream, median(tcp.streams)/stream, median(release.streams)/stream,
-			trip*1e6/float64(trips.Count), trip/median(tcp.trips), trip/median(release.trips))
+			job.Long/1e6/stream, median(tcp.streams)/stream, median(release.streams)/stream,
+			trip*1e6, trip/median(tcp.trips), trip/median(release.trips))
 	}
 	return nil
 }
