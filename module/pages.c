@@ -86,7 +86,8 @@ static int try_pin(struct odl_pin *pin, unsigned long first)
 /* Returns -EDQUOT past RLIMIT_MEMLOCK, and -EFAULT for memory that cannot be pinned. */
 int odl_pages_pin(struct odl_pin *pin, u64 address)
 {
-	unsigned long first = address & PAGE_MASK;
+	/* Pinning ignores a pointer's tag, and the notifier does not. */
+	unsigned long first = untagged_addr(address) & PAGE_MASK;
 	unsigned int tries = 0;
 	int err;
 
