@@ -52,6 +52,11 @@ func TestFailedReadHoldsNothingBack(t *testing.T) { require.NoError(t, simulate(
 // In this one credit comes while a parked message is being pulled by grants.
 func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(76, map[string]int{})) }
 
+// In this one 30% of frames are lost, and the direct ring does little but flush.
+func TestHeavyLossLeavesTheDirectRing(t *testing.T) {
+	require.NoError(t, simulate(48698, map[string]int{}))
+}
+
 // actor is the program on one endpoint.
 type actor struct {
 	*Endpoint

@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 dist=$(realpath "${1:?usage: check.sh DIST}")
 base=${ODL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/odl}/debian-root
-wanted=(libfabric-bin openmpi-bin ibverbs-utils iproute2 systemd dkms linux-headers-amd64 python3-numpy dbus-x11 desktop-file-utils)
+wanted=(libfabric-bin openmpi-bin ibverbs-utils iproute2 systemd dkms linux-headers-amd64 python3-numpy dbus-x11 dbus-user-session desktop-file-utils)
 
 if ((EUID != 0)) || ! command -v debootstrap >/dev/null; then
 	echo "check.sh: this needs root and debootstrap" >&2

@@ -24,6 +24,10 @@ type slot struct {
 	transfer    *Transfer
 	offset, end uint32
 
+	// avoidsRing says that not even one page of the range got through the direct ring. Each loss there costs
+	// a flush, which under heavy loss takes seconds.
+	avoidsRing bool
+
 	fetch wire.FetchBody
 	// isDue says that the fetch is to be sent, for the first time or again.
 	isDue            bool
@@ -32,7 +36,7 @@ type slot struct {
 }
 
 func (s *slot) take(t *Transfer, end uint32) {
-	s.transfer, s.offset, s.end = t, t.next, end
+	s.transfer, s.offset, s.end, s.avoidsRing = t, t.next, end, false
 	t.next = end
 	t.busy++
 	s.begin()
@@ -58,6 +62,8 @@ func (s *slot) begin() {
 	}
 	if t.NeedsDMA {
 		s.fetch.Way = wire.DirectReceive
+	} else if s.avoidsRing {
+		s.fetch.Way = min(s.fetch.Way, wire.DirectSend)
 	}
 	if s.offset >= t.tailStart() {
 		// Until a direct receive is over, its pages may hold other bytes.
@@ -142,6 +148,7 @@ func (table *Table) OnReport(from wire.PortAddr, body []byte) bool {
 	if report.Status == wire.FetchOK {
 		q.learn(s, &report)
 		s.offset += report.Position
+		s.avoidsRing = s.avoidsRing || report.Position == 0 && s.fetch.Length <= wire.FrameSize
 	} else {
 		t.fail(report.Status)
 	}
