@@ -126,7 +126,7 @@ static int add(struct odl_port *port, struct odl_grant *grant)
 	if (port->grant_count >= ODL_TB5_MAX_GRANTS)
 		return -ENOSPC;
 	/* Frames find it only once it has its handle. */
-	err = xa_alloc(table, &index, NULL, XA_LIMIT(1, ODL_MAX_INDEX), GFP_KERNEL_ACCOUNT);
+	err = xa_alloc_bh(table, &index, NULL, XA_LIMIT(1, ODL_MAX_INDEX), GFP_KERNEL_ACCOUNT);
 	if (err)
 		return err == -EBUSY ? -ENOSPC : err;
 	grant->handle = (u64)get_random_u32() << 32 | index << ODL_INDEX_SHIFT |
@@ -134,7 +134,7 @@ static int add(struct odl_port *port, struct odl_grant *grant)
 	grant->owner = port;
 	list_add(&grant->node, &port->grants);
 	port->grant_count++;
-	xa_store(table, index, grant, GFP_KERNEL);
+	xa_store_bh(table, index, grant, GFP_KERNEL);
 	return 0;
 }
 
@@ -236,7 +236,7 @@ static void retire(struct odl_host *host, struct odl_grant *grant, bool settled)
 		wait_for_frames(host, grant);
 	else if (atomic_read(&grant->lent))
 		reclaim_frames(host);
-	xa_erase(&host->grants, index_of(grant->handle));
+	xa_erase_bh(&host->grants, index_of(grant->handle));
 	kref_put(&grant->references, release_now);
 }
 

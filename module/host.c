@@ -31,7 +31,8 @@ static struct odl_host *host_create(unsigned int index, const uuid_t *controller
 	mutex_init(&host->lock);
 	xa_init_flags(&host->ports, XA_FLAGS_LOCK_BH);
 	spin_lock_init(&host->ports_lock);
-	xa_init_flags(&host->grants, XA_FLAGS_ALLOC1);
+	/* Lockdep takes the locks of a file's xarrays for one, so all of them disable bottom halves. */
+	xa_init_flags(&host->grants, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
 	spin_lock_init(&host->queues_lock);
 	seqlock_init(&host->routes.lock);
 	odl_mailbox_init(&host->mailbox);

@@ -145,11 +145,15 @@ func (table *Table) OnReport(from wire.PortAddr, body []byte) bool {
 	if !q.conn.IsFrom(from, t.ToPeer) || report.Sink != s.fetch.Sink || report.Position > s.fetch.Length || report.Way >= wire.Ways {
 		return false
 	}
-	if report.Status == wire.FetchOK {
+	switch {
+	case report.Status == wire.FetchOK:
 		q.learn(s, &report)
 		s.offset += report.Position
 		s.avoidsRing = s.avoidsRing || report.Position == 0 && s.fetch.Length <= wire.FrameSize
-	} else {
+	case report.Status == wire.FetchNoWay && s.avoidsRing:
+		// The peer's sink is a dma-buf.
+		s.avoidsRing, t.NeedsDMA = false, true
+	default:
 		t.fail(report.Status)
 	}
 	if s.offset < s.end && t.Status == wire.FetchOK {
