@@ -10,14 +10,12 @@ start_ip
 build/test/cablecost speed 0 1
 source ci/cablecost/module.sh false
 
-listening() { grep -qE ":$(printf %04X "$1") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6; }
-
 # latency PROGRAM prints its typical figure for 8 bytes, in microseconds.
 latency() {
 	local run=(env "LD_PRELOAD=$REPO/build/lib/libodl_tb5_verbs.so" "$1" -F -d odl_tb5_0 -s 8 -n 1000) before
 	before=$(counter 1 rx_frames)
 	ODL_DEVICES=1 "${run[@]}" >"$SCRATCH/server" 2>&1 &
-	eventually listening 18515
+	eventually listens_on_tcp 18515
 	ODL_DEVICES=0 "${run[@]}" 127.0.0.1 | awk '$1 == 8 && $2 == 1000 { print $5 }' | grep .
 	wait $!
 	at_least $((before + 1000)) counter 1 rx_frames

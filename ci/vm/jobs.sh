@@ -56,9 +56,8 @@ mpicheck() {
 	done
 	export ODL_STATS
 	ODL_STATS=$(mktemp -d)
-	# Under emulation, probing for hardware and launchers that are not there takes longer than the job.
-	HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent OMPI_MCA_plm=isolated \
-		odl run --via "${VIA:-ofi}" -- mpirun.openmpi --oversubscribe --bind-to none "${ranks[@]:1}" | tee "$SCRATCH/mpicheck"
+	# Under emulation, probing for launchers is slow.
+	OMPI_MCA_plm=isolated odl run --via "${VIA:-ofi}" -- mpirun.openmpi --oversubscribe --bind-to none "${ranks[@]:1}" | tee "$SCRATCH/mpicheck"
 
 	checked=0
 	while read -r word _ bytes _; do

@@ -6,6 +6,8 @@ trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 
 CLASS=/sys/class/odl_tb5
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+# Under emulation, probing for hardware that is not there takes longer than an MPI job.
+export HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent
 
 # A failure is seen even where standard error has been silenced.
 exec {console}>&2
@@ -114,6 +116,9 @@ at_least() {
 	value=$("${@:2}")
 	((value >= $1)) || fail "${*:2} is $value, and should be at least $1"
 }
+
+# listens_on_tcp PORT is true when a socket does. rdma-core 44's programs listen on IPv4, and 65's on IPv6.
+listens_on_tcp() { grep -qE ":$(printf %04X "$1") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6; }
 
 # start_ip moves each end of thunderbolt-net's one cable into a namespace named after its host, and waits
 # until a, 192.0.2.1, reaches b, 192.0.2.2.

@@ -18,16 +18,13 @@ start_reading() {
 	PATH=${PATH#"$REPO/build/bin:"}
 	[[ $(command -v odl) == /usr/bin/odl ]] || fail "odl is not the installed one"
 	start_ssh
-	# Under emulation, probing for hardware that is not there takes longer than the job.
-	local quick='HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent'
-	# shellcheck disable=SC2086,SC2163
-	export $quick
 	# A guest has one processor.
 	export OMPI_MCA_rmaps_base_oversubscribe=1
 	cat >"$SCRATCH/solver" <<-END
 		#!/bin/sh
 		[ "\$OMPI_COMM_WORLD_RANK" ] && mpi=openmpi4 || mpi=mpich4
-		$quick exec $REPO/build/test/mpi/\$mpi/mpicheck -m 64k -n 2 p2p coll
+		export HWLOC_COMPONENTS=$HWLOC_COMPONENTS HWLOC_PLUGINS_PATH=$HWLOC_PLUGINS_PATH
+		exec $REPO/build/test/mpi/\$mpi/mpicheck -m 64k -n 2 p2p coll
 	END
 	chmod +x "$SCRATCH/solver"
 }

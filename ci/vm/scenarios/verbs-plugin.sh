@@ -14,9 +14,6 @@ shows() {
 	[[ $output =~ $1 ]] || fail "${*:2} did not print $1: $output"
 }
 
-# rdma-core 44 listens on IPv4, and 65 on IPv6.
-listening() { grep -qE ":$(printf %04X "$1") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6; }
-
 # crosses BYTES COMMAND... fails unless that much went over the cable each way.
 crosses() {
 	local from_a from_b
@@ -30,7 +27,7 @@ crosses() {
 pingpong() {
 	local run=("$1/ibv_rc_pingpong" --events --chk --gid-idx 0 --size 16384 --iters 20 --port 18515)
 	on b env "${@:3}" "${run[@]}" --ib-dev "$2" >"$SCRATCH/server" &
-	eventually listening 18515
+	eventually listens_on_tcp 18515
 	shows '20 iters' on a "${run[@]}" --ib-dev "odl_tb5_$a" 127.0.0.1
 	wait $!
 	[[ $(<"$SCRATCH/server") != *invalid* ]] || fail "the server got damaged data"
@@ -48,8 +45,7 @@ rank() {
 	echo build/test/mpi/mpich4/mpicheck -m 65536 -n 3 p2p
 }
 # shellcheck disable=SC2046
-HWLOC_COMPONENTS=-linuxio,-pci HWLOC_PLUGINS_PATH=/nonexistent UCX_TLS=rc_verbs,ud_verbs,self MPIR_CVAR_NOLOCAL=1 \
-	crosses 65536 shows 'ok +p2p' mpiexec.mpich $(rank a) : $(rank b)
+UCX_TLS=rc_verbs,ud_verbs,self MPIR_CVAR_NOLOCAL=1 crosses 65536 shows 'ok +p2p' mpiexec.mpich $(rank a) : $(rank b)
 
 # A library with an unknown table is told so, and lists nothing.
 shows 'layout that the plugin does not know' env LD_PRELOAD="$REPO/build/test/future-libibverbs.so" ibv_devices

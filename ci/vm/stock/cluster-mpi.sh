@@ -27,8 +27,6 @@ job() {
 	echo "$1 done after $SECONDS s"
 }
 
-# Under emulation, probing for hardware that is not there takes longer than the job.
-export HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent
 libfabric=(ofi -- mpirun.openmpi -n 2 -H 'a,b' -x HWLOC_COMPONENTS -x HWLOC_PLUGINS_PATH "$REPO/build/test/mpi/openmpi4/mpicheck")
 ucx=(verbs -- mpirun.mpich -n 2 -hosts 'a,b' "$REPO/build/test/mpi/mpich4/mpicheck")
 

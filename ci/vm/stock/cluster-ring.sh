@@ -60,8 +60,6 @@ job() {
 	echo "$1 done after $SECONDS s"
 }
 
-# Under emulation, probing for hardware that is not there takes longer than the job.
-export HWLOC_COMPONENTS=-linuxio,-pci,-opencl,-gl HWLOC_PLUGINS_PATH=/nonexistent
 libfabric=(ofi -- mpirun.openmpi --hostfile "$hostfile" -n 4 -x HWLOC_COMPONENTS -x HWLOC_PLUGINS_PATH "$REPO/build/test/mpi/openmpi4/mpicheck")
 job "${libfabric[@]}"
 job verbs -- mpirun.mpich -f "$hostfile" -iface odl0 "$REPO/build/test/mpi/mpich4/mpicheck"
