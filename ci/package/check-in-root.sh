@@ -28,8 +28,11 @@ systemd-analyze verify --man=no odl.service
 systemctl disable odl.service
 dpkg --install ./odl_*.deb
 [[ $(systemctl is-enabled odl.service || true) == disabled ]]
-systemctl enable odl.service
-passed "the package enables odl.service, and an upgrade keeps the owner's choice"
+# Release 420f967 had no service.
+rm /usr/lib/systemd/system/odl.service
+dpkg --install ./odl_*.deb
+[[ $(systemctl is-enabled odl.service) == enabled ]]
+passed "the package enables odl.service where it is new, and an upgrade keeps the owner's choice"
 
 mkdir asked unasked
 ODL_STATS=$PWD/asked odl run -- "${job[@]}"

@@ -13,6 +13,7 @@ suggests: [odl-dkms, python3, python3-numpy, python3-lz4]
 contents:
   - {src: root, dst: /, type: tree}
 scripts:
+  preinstall: service-before.sh
   postinstall: service-add.sh
   preremove: service-remove.sh
 overrides:

@@ -44,7 +44,7 @@ for format in deb rpm; do
 		mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
 		mv "$root"/usr/share/doc/odl/{LICENSE,copyright}
 	fi
-	cp "$here"/service-{add,remove}.sh "$stage/$format"
+	cp "$here"/service-{before,add,remove}.sh "$stage/$format"
 	pack odl "$format" "$stage/$format"
 	pack odl-desktop "$format" "$desktop"
 done
