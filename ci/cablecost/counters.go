@@ -62,27 +62,33 @@ func watchPages(p *pair) error {
 	return nil
 }
 
-// readSlowCounters sums the module's counters over both devices, and the emulator's, as rig/NAME, over both controllers.
+// readModuleCounters sums them over both devices.
+func readModuleCounters() (map[string]uint64, error) {
+	devices, err := device.List(os.DirFS("/"))
+	sums := map[string]uint64{}
+	for _, d := range devices {
+		for name, value := range d.Statistics {
+			sums[name] += value
+		}
+	}
+	return sums, err
+}
+
+// readSlowCounters adds the emulator's, as rig/NAME, summed over both controllers.
 func readSlowCounters() (map[string]uint64, error) {
 	text, err := exec.Command("bash", "-c", "source ci/vm/rig.sh && rig counters a && rig counters b").Output()
 	if err != nil {
 		return nil, fmt.Errorf("reading the emulator's counters: %w", err)
 	}
-	devices, err := device.List(os.DirFS("/"))
+	sums, err := readModuleCounters()
 	if err != nil {
 		return nil, err
 	}
-	sums := map[string]uint64{}
 	for line := range strings.Lines(string(text)) {
 		var name string
 		var value uint64
 		if _, err := fmt.Sscan(line, &name, &value); err == nil {
 			sums["rig/"+name] += value
-		}
-	}
-	for _, d := range devices {
-		for name, value := range d.Statistics {
-			sums[name] += value
 		}
 	}
 	return sums, nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +19,8 @@ type speedRow struct {
 	name string
 	setup
 	isAligned bool
+	// counter is the module's count of the bytes that take the row's way.
+	counter string
 	// Each batch's time for one message, and for one round trip.
 	streams, trips []time.Duration
 }
@@ -28,6 +31,37 @@ func (r *speedRow) tripBatch() job.Workload {
 		return job.Workload{Name: job.RoundTrip, Count: 3000}
 	}
 	return job.Workload{Name: job.RoundTrip, Count: 200}
+}
+
+func (r *speedRow) runRound(devices []string) error {
+	timed, stream := r.setup, job.Workload{Name: job.Stream, Count: 32, IsAligned: r.isAligned}
+	timed.isTimed = true
+	return measure(timed, devices, []job.Workload{stream, r.tripBatch()}, func(p *pair, w job.Workload) error {
+		if w.Name != job.Stream {
+			return timeBatches(p, w, &r.trips)
+		}
+		before, beforeErr := readModuleCounters()
+		err := timeBatches(p, w, &r.streams)
+		after, afterErr := readModuleCounters()
+		if err := errors.Join(beforeErr, err, afterErr); err != nil {
+			return err
+		}
+		if counted, sent := after[r.counter]-before[r.counter], batches*w.DeliveredBytes(); r.counter != "" && counted < sent*98/100 {
+			return fmt.Errorf("%s shows only %d of %d bytes", r.counter, counted, sent)
+		}
+		return nil
+	})
+}
+
+func timeBatches(p *pair, w job.Workload, times *[]time.Duration) error {
+	for range batches {
+		r, err := p.run(w)
+		if err != nil {
+			return err
+		}
+		*times = append(*times, r.Elapsed/time.Duration(w.Count))
+	}
+	return nil
 }
 
 func median(times []time.Duration) float64 {
@@ -42,15 +76,14 @@ func loadModule(isRelease bool) error {
 }
 
 func printSpeed(table *tabwriter.Writer, devices []string) error {
-	streams := job.Workload{Name: job.Stream, Count: 32}
 	tcp := &speedRow{name: "TCP", setup: setup{transport: job.TCP}}
-	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}}
+	release := &speedRow{name: "release 420f967, polling", setup: setup{transport: job.Polling, isRelease: true}, counter: "rx_bytes"}
 	rows := []*speedRow{
-		{name: "direct receive, polling", setup: setup{transport: job.Polling}, isAligned: true},
-		{name: "direct send, polling", setup: setup{transport: job.Polling}},
-		{name: "placed, polling", setup: setup{transport: job.Polling, zeroCopy: "place"}},
-		{name: "in frames, polling", setup: setup{transport: job.Polling, zeroCopy: "off"}},
-		{name: "direct send, sleeping", setup: setup{transport: job.Sleeping}},
+		{name: "direct receive, polling", setup: setup{transport: job.Polling}, isAligned: true, counter: "rx_direct_bytes"},
+		{name: "direct send, polling", setup: setup{transport: job.Polling}, counter: "tx_direct_bytes"},
+		{name: "placed, polling", setup: setup{transport: job.Polling, zeroCopy: "place"}, counter: "rx_placed_bytes"},
+		{name: "in frames, polling", setup: setup{transport: job.Polling, zeroCopy: "off"}, counter: "rx_bytes"},
+		{name: "direct send, sleeping", setup: setup{transport: job.Sleeping}, counter: "tx_direct_bytes"},
 		tcp, release,
 	}
 	for range rounds {
@@ -60,23 +93,8 @@ func printSpeed(table *tabwriter.Writer, devices []string) error {
 					return fmt.Errorf("loading the module for %q: %w", row.name, err)
 				}
 			}
-			streams.IsAligned, row.isTimed = row.isAligned, true
-			err := measure(row.setup, devices, []job.Workload{streams, row.tripBatch()}, func(p *pair, w job.Workload) error {
-				times := &row.trips
-				if w.Name == job.Stream {
-					times = &row.streams
-				}
-				for range batches {
-					r, err := p.run(w)
-					if err != nil {
-						return err
-					}
-					*times = append(*times, r.Elapsed/time.Duration(w.Count))
-				}
-				return nil
-			})
-			if err != nil {
-				return err
+			if err := row.runRound(devices); err != nil {
+				return fmt.Errorf("%s: %w", row.name, err)
 			}
 		}
 	}
