@@ -24,9 +24,8 @@ type slot struct {
 	transfer    *Transfer
 	offset, end uint32
 
-	// avoidsRing says that not even one page of the range got through the direct ring. Each loss there costs
-	// a flush, which under heavy loss takes seconds.
-	avoidsRing bool
+	// lostPages counts the fetches in a row that were of one page, and brought nothing.
+	lostPages int
 
 	fetch wire.FetchBody
 	// isDue says that the fetch is to be sent, for the first time or again.
@@ -36,11 +35,15 @@ type slot struct {
 }
 
 func (s *slot) take(t *Transfer, end uint32) {
-	s.transfer, s.offset, s.end, s.avoidsRing = t, t.next, end, false
+	s.transfer, s.offset, s.end, s.lostPages = t, t.next, end, 0
 	t.next = end
 	t.busy++
 	s.begin()
 }
+
+// avoidsRing reports whether the rest of the range leaves the direct ring. Each loss there costs a flush,
+// which under heavy loss takes seconds.
+func (s *slot) avoidsRing() bool { return s.lostPages >= 3 }
 
 func (s *slot) free() {
 	delete(s.queue.table.open, s.fetch.Number)
@@ -62,7 +65,7 @@ func (s *slot) begin() {
 	}
 	if t.NeedsDMA {
 		s.fetch.Way = wire.DirectReceive
-	} else if s.avoidsRing {
+	} else if s.avoidsRing() {
 		s.fetch.Way = min(s.fetch.Way, wire.DirectSend)
 	}
 	if s.offset >= t.tailStart() {
@@ -149,10 +152,14 @@ func (table *Table) OnReport(from wire.PortAddr, body []byte) bool {
 	case report.Status == wire.FetchOK:
 		q.learn(s, &report)
 		s.offset += report.Position
-		s.avoidsRing = s.avoidsRing || report.Position == 0 && s.fetch.Length <= wire.FrameSize
-	case report.Status == wire.FetchNoWay && s.avoidsRing:
+		if report.Position == 0 && s.fetch.Length <= wire.FrameSize {
+			s.lostPages++
+		} else if !s.avoidsRing() {
+			s.lostPages = 0
+		}
+	case report.Status == wire.FetchNoWay && s.avoidsRing():
 		// The peer's sink is a dma-buf.
-		s.avoidsRing, t.NeedsDMA = false, true
+		s.lostPages, t.NeedsDMA = 0, true
 	default:
 		t.fail(report.Status)
 	}
