@@ -65,6 +65,8 @@ type Conn struct {
 	err error
 	// born and remoteBorn are from the last Hello or Welcome in each direction.
 	born, remoteBorn uint64
+	// earlyHellos counts those that may have come before the peer's port opened, and whose notice is not yet here.
+	earlyHellos int
 	session
 }
 
@@ -76,6 +78,8 @@ type session struct {
 	rail int
 	// Bit i of goneRails says that rail i found no port, and of heardRails that it once had one.
 	goneRails, heardRails uint8
+	// isGreeted says that a Hello or a Welcome has come.
+	isGreeted bool
 	// isGone is the link's word that the peer has closed its port.
 	isGone bool
 	// hangUp, if not nil, ends the ring that the peer's greeting came on.

@@ -39,6 +39,53 @@ func TestFramesArriveOnceAndInOrder(t *testing.T) {
 	}
 }
 
+// Some of a's Hellos find no port, so it may give up while others are on their way.
+func TestDialledBeforeItOpenedAPortStillReachesItsCaller(t *testing.T) {
+	gaveUp := 0
+	for seed := range uint64(2000) {
+		n := virtual.New(seed)
+		n.Faults = sim.Faults{Seed: seed, Rails: 1 + int(seed%2), Delay: 700 * time.Microsecond, Reorder: 0.3}
+		p := &pair{Network: n, t: t}
+		p.a = p.newEnd(1, 2)
+		p.a.Dial()
+		// Each end is often not running.
+		run := func(span time.Duration, ends ...*end) {
+			for stop := p.Now + span; p.Now < stop; p.Now += 100 * time.Microsecond {
+				p.Carry()
+				if i := n.Random.IntN(6); i < len(ends) {
+					ends[i].pass()
+				}
+			}
+		}
+		run(time.Duration(n.Random.IntN(3000))*time.Microsecond, p.a)
+		p.b = p.newEnd(2, 1)
+		run(time.Duration(n.Random.IntN(1000))*time.Microsecond, p.a, p.b)
+		if !p.b.IsOpen() {
+			p.b.Dial()
+		}
+		p.b.toSend, p.b.failures = 5, nil
+		run(100*time.Millisecond, p.a, p.b)
+
+		require.Empty(t, p.b.failures, "seed %d", seed)
+		require.Equal(t, upTo(5), p.a.got, "seed %d", seed)
+		require.Zero(t, p.a.goneRails, "seed %d", seed)
+		gaveUp += len(p.a.failures)
+	}
+	require.Positive(t, gaveUp)
+}
+
+// Over several hops, word that the port was closed can be overtaken by its first frames.
+func TestLateWordOfAClosedPortEndsNoConnection(t *testing.T) {
+	p := newPair(t, virtual.New(0)).connect()
+	notice := make([]byte, wire.HeaderSize)
+	(&wire.Header{Kind: wire.KindPortGone, Length: wire.LinkSize, To: p.a.port.addr, From: p.b.port.addr}).Put(notice)
+	p.a.link.Put(0, notice)
+	p.a.toSend = 5
+	p.runFor(2 * time.Second)
+	require.Empty(t, p.a.failures)
+	require.Equal(t, upTo(5), p.b.got)
+}
+
 func TestLosslessLinkKeepsNothing(t *testing.T) {
 	n := virtual.New(0)
 	n.Lossless = true

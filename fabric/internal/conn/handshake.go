@@ -16,10 +16,15 @@ const (
 	firstHelloPause = time.Millisecond
 	// strayPause bounds the work that frames of no connection can cause.
 	strayPause = 5 * time.Millisecond
+	// maxEarlyHellos bounds the round trips that it takes to believe in a peer's death.
+	maxEarlyHellos = 16
 )
 
 func (c *Conn) sayHello() {
 	c.greet(wire.KindHello)
+	if c.address.Secret == 0 && !c.isGreeted {
+		c.earlyHellos = min(c.earlyHellos+c.Rails(), maxEarlyHellos)
+	}
 	if c.sender != nil {
 		c.helloPause = min(max(2*c.helloPause, firstHelloPause), reliable.MaxProbeInterval)
 		c.helloAt = c.port.Clock.Now + c.helloPause
@@ -64,7 +69,8 @@ func (p *Port) onHello(l *Link, in *link.Inbox, h *wire.Header, body []byte) boo
 	if c.state == Dialling && c.isGone && c.hasSuccessor() {
 		c.Fail(ErrLost)
 	}
-	if !c.IsOpen() {
+	wasOpen := c.IsOpen()
+	if !wasOpen {
 		c.link = l
 		if !c.open() {
 			if in.HangUp != nil {
@@ -74,9 +80,28 @@ func (p *Port) onHello(l *Link, in *link.Inbox, h *wire.Header, body []byte) boo
 		}
 	}
 	c.followRoute()
-	c.establish(in, h, &hello)
+	c.noteGreeting(in)
+	if c.state == Dialling && c.mayBeGivenUp() {
+		c.remoteEpoch = hello.Epoch
+		if !wasOpen {
+			c.sayHello()
+		}
+	} else {
+		c.establish(in, h, &hello)
+	}
 	c.greet(wire.KindWelcome)
 	return true
+}
+
+// mayBeGivenUp reports whether a Hello's sender can have dialled before this port opened. A module has then
+// told it that the port is closed, so only a Welcome shows that it still wants the connection.
+func (c *Conn) mayBeGivenUp() bool { return c.port.address.Secret == 0 && !c.link.ReportsDeath }
+
+func (c *Conn) noteGreeting(in *link.Inbox) {
+	c.heardRails |= c.railsInto(in)
+	if !c.isGreeted {
+		c.isGreeted, c.goneRails = true, 0
+	}
 }
 
 // accept returns the connection that a Hello is for, or nil if it must be refused.
@@ -125,12 +150,12 @@ func (c *Conn) onWelcome(in *link.Inbox, h *wire.Header, body []byte) bool {
 		c.Fail(ErrVersion)
 		return false
 	}
+	c.noteGreeting(in)
 	c.establish(in, h, &hello)
 	return true
 }
 
 func (c *Conn) establish(in *link.Inbox, h *wire.Header, hello *wire.Hello) {
-	c.heardRails |= c.railsInto(in)
 	if c.state != Dialling {
 		return
 	}

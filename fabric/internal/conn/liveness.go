@@ -101,11 +101,15 @@ func (c *Conn) noteGone(route *link.Route) {
 }
 
 // onPortGone takes the module's word that a rail leads to no such port. The port may still be open
-// on other rails; if it is not, checkRoute finds that out.
+// on other rails; if it is not, checkRoute finds that out. Word that may be older than the peer's greeting
+// only prompts a keepalive, which asks again.
 func (p *Port) onPortGone(l *Link, in *link.Inbox, from wire.PortAddr) {
 	for _, c := range p.open {
 		if rails := c.railsInto(in); rails != 0 && c.addr == from && c.link == l {
-			c.goneRails |= rails
+			if !c.isGreeted || c.earlyHellos == 0 {
+				c.goneRails |= rails
+			}
+			c.earlyHellos = max(c.earlyHellos-1, 0)
 			c.keepaliveAt = 0
 			p.Clock.Schedule(0)
 		}
