@@ -44,7 +44,7 @@ func TestDialledBeforeItOpenedAPortStillReachesItsCaller(t *testing.T) {
 	gaveUp := 0
 	for seed := range uint64(2000) {
 		n := virtual.New(seed)
-		n.Faults = sim.Faults{Seed: seed, Rails: 1 + int(seed%2), Delay: 700 * time.Microsecond, Reorder: 0.3}
+		n.Faults = sim.Faults{Seed: seed, Rails: 1 + int(seed%2), Delay: 2 * time.Millisecond, Reorder: 0.3}
 		p := &pair{Network: n, t: t}
 		p.a = p.newEnd(1, 2)
 		p.a.Dial()
@@ -57,7 +57,7 @@ func TestDialledBeforeItOpenedAPortStillReachesItsCaller(t *testing.T) {
 				}
 			}
 		}
-		run(time.Duration(n.Random.IntN(3000))*time.Microsecond, p.a)
+		run(time.Duration(n.Random.IntN(5000))*time.Microsecond, p.a)
 		p.b = p.newEnd(2, 1)
 		run(time.Duration(n.Random.IntN(1000))*time.Microsecond, p.a, p.b)
 		if !p.b.IsOpen() {
