@@ -386,7 +386,7 @@ func (p *pairing) abortQueuePair() {
 // moveOpaque moves bytes to or from a dma-buf. No copy can stand in, so it may fail after a setback.
 func (p *pairing) moveOpaque() {
 	r, m := p.run, p.run.Modules
-	if r.Cluster != nil || r.hostOf(p.index) == r.hostOf(p.otherIndex) || !m.HasDirectRings || r.policy.way != wire.DirectReceive {
+	if r.Cluster != nil || r.hostOf(p.index) == r.hostOf(p.otherIndex) || !m.HasDirectRings {
 		return
 	}
 	verb, setbacks := choose(r.Random, Send, Read), m.Setbacks

@@ -21,6 +21,50 @@ func TestZeroCopySettingGivesThePolicy(t *testing.T) {
 	}
 }
 
+func TestControllerThatDropsBareFrames(t *testing.T) {
+	const size = 300 << 10
+	for name, isOpaque := range map[string]bool{"memory is copied instead": false, "a dma-buf's transfer fails": true} {
+		t.Run(name, func(t *testing.T) {
+			w, done, domain := newCalmWorld(0), new(tally), NewDomain()
+			m := w.AddModules()
+			m.HasDirectRings, m.DropsBareFrames = true, true
+			w.policy = policyFor(&settings.Settings{Way: wire.DirectReceive})
+			a, b := w.open(1, Config{Handler: done}), w.open(2, Config{Handler: done, Domain: domain})
+			peer, err := a.Peer(b.Address())
+			require.NoError(t, err)
+			w.Memory.Align(0)
+			from, to := w.Memory.Clone(pattern(size, 1)), w.Memory.Clone(make([]byte, size))
+			receive := Receive{Buffer: one(to)}
+			if isOpaque {
+				region, err := domain.Register(RegionConfig{Memory: one(to), Key: 1, Opaque: &Opaque{Dmabuf: m.Export(to)}})
+				require.NoError(t, err)
+				receive.Regions = []*Region{region}
+			}
+			run := func(span time.Duration) {
+				for limit := w.Now + span; done.done.Load() < 2 && w.Now < limit; w.Now += 50 * time.Microsecond {
+					a.pass()
+					b.pass()
+					w.Carry()
+				}
+			}
+			require.NoError(t, a.Post(&Op{Peer: peer, Buffer: one(from)}))
+			// The direct ring becomes ready.
+			run(100 * time.Millisecond)
+			require.NoError(t, b.Receive(&receive))
+			run(time.Minute)
+
+			require.EqualValues(t, 2, done.done.Load())
+			if isOpaque {
+				require.Positive(t, done.failed.Load())
+				require.Greater(t, m.Seen["flush"], 100)
+				return
+			}
+			require.Equal(t, from, to)
+			require.EqualValues(t, size, b.stats().RxPlaced)
+		})
+	}
+}
+
 // allocations counts those made so far below runMeasured: by the virtual link, and by all else.
 func allocations() (inLink, elsewhere int64) {
 	// The profile lags by up to two collections.

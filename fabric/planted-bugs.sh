@@ -58,6 +58,7 @@ plant "grants: a write's last word does not wait" internal/fetch/queue.go 's/ &&
 plant "grants: a write overtakes one that it overlaps" internal/fetch/queue.go 's/if t.IsWrite && q.wouldOvertake/if false \&\& q.wouldOvertake/'
 plant "grants: a write goes on behind one that failed" internal/fetch/queue.go 's/(other == t || t.IsWrite)/other == t/'
 plant "grants: a write's last word takes the direct ring" internal/fetch/slot.go '/s.fetch.Way = min(s.fetch.Way, wire.DirectSend)/d'
+plant "grants: a peer's dma-buf is not fetched by the direct ring" internal/fetch/slot.go 's/ && s.fetch.Way < wire.DirectReceive/ \&\& false/'
 
 # These break the rules of the module, in its model.
 model=internal/link/virtual

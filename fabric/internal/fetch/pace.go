@@ -53,6 +53,9 @@ func (q *Queue) learn(s *slot, report *wire.FetchBody) {
 	q.judge(report.Way, report.Position > 0)
 }
 
+// isDead reports whether to fail a transfer that has no other way. Even the heaviest loss does not last so long.
+func (p *pace) isDead(way wire.Way) bool { return p.barren[way] >= 1024 }
+
 // judge gives up a way that never works, as on a controller that drops bare frames.
 func (q *Queue) judge(way wire.Way, hasWorked bool) {
 	const hopeless = 64

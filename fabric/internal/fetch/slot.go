@@ -157,9 +157,12 @@ func (table *Table) OnReport(from wire.PortAddr, body []byte) bool {
 		} else if !s.avoidsRing() {
 			s.lostPages = 0
 		}
-	case report.Status == wire.FetchNoWay && s.avoidsRing():
-		// The peer's sink is a dma-buf.
-		s.lostPages, t.NeedsDMA = 0, true
+		if t.NeedsDMA && q.isDead(report.Way) {
+			t.fail(wire.FetchNoWay)
+		}
+	case report.Status == wire.FetchNoWay && s.fetch.Way < wire.DirectReceive && s.offset < t.tailStart():
+		// The peer's end is a dma-buf.
+		t.NeedsDMA = true
 	default:
 		t.fail(report.Status)
 	}

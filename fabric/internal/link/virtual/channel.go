@@ -25,7 +25,7 @@ func (c *channel) leave(m *Modules) {
 			f.bytes = m.read(g, f.offset, f.size)
 			g.lent--
 		}
-		if n.isInBurst(&c.dropping) || m.happens(n.Faults.Loss) {
+		if n.isInBurst(&c.dropping) || m.happens(n.Faults.Loss) || m.DropsBareFrames && f.lender != nil {
 			continue
 		}
 		f.due = n.Now + n.Faults.Delay

@@ -22,6 +22,8 @@ const revokeWait = 250 * time.Millisecond
 type Modules struct {
 	// HasDirectRings gives each cable one. A cluster has none.
 	HasDirectRings bool
+	// DropsBareFrames is a controller that loses every frame which it reads from a grant.
+	DropsBareFrames bool
 	// Refusal is the chance that memory cannot be pinned, and Lapse that a grant lapses as a frame names it.
 	Refusal, Lapse float64
 	// PinLimit, unless 0, bounds the bytes that one port has pinned.
