@@ -43,18 +43,20 @@ func TestSimulation(t *testing.T) {
 
 // In this schedule a parked send resumes while an atomic operation is on trial, which is rare.
 func TestResumedSendWaitsForATrial(t *testing.T) {
-	require.NoError(t, simulate(14707, map[string]int{}))
+	require.NoError(t, simulate(7063, map[string]int{}))
 }
 
 // In this one a long read's region closes before the read starts.
-func TestFailedReadHoldsNothingBack(t *testing.T) { require.NoError(t, simulate(60, map[string]int{})) }
+func TestFailedReadHoldsNothingBack(t *testing.T) {
+	require.NoError(t, simulate(100, map[string]int{}))
+}
 
 // In this one credit comes while a parked message is being pulled by grants.
-func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(76, map[string]int{})) }
+func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(66, map[string]int{})) }
 
 // In this one 30% of frames are lost, and the direct ring does little but flush.
 func TestHeavyLossLeavesTheDirectRing(t *testing.T) {
-	require.NoError(t, simulate(48698, map[string]int{}))
+	require.NoError(t, simulate(197296, map[string]int{}))
 }
 
 // actor is the program on one endpoint.
