@@ -65,8 +65,7 @@ var (
 
 // stream is a program that sends one buffer after another over the software cable.
 func stream(name, program string) setup {
-	// Bound to one core, Go would run the caller and the progress thread in turns. docs/go.md has the cost.
-	s := odl(name+" on odl sim", launch.ViaOFI, "sim", "GOMAXPROCS=2")
+	s := odl(name+" on odl sim", launch.ViaOFI, "sim")
 	s.tool = &tool{style: byteStream, program: program}
 	return s
 }
