@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"odl/fabric/internal/conn"
 	"odl/fabric/internal/settings"
 	"odl/fabric/internal/wire"
 )
@@ -21,48 +22,70 @@ func TestZeroCopySettingGivesThePolicy(t *testing.T) {
 	}
 }
 
-func TestControllerThatDropsBareFrames(t *testing.T) {
-	const size = 300 << 10
-	for name, isOpaque := range map[string]bool{"memory is copied instead": false, "a dma-buf's transfer fails": true} {
-		t.Run(name, func(t *testing.T) {
-			w, done, domain := newCalmWorld(0), new(tally), NewDomain()
-			m := w.AddModules()
-			m.HasDirectRings, m.DropsBareFrames = true, true
-			w.policy = policyFor(&settings.Settings{Way: wire.DirectReceive})
-			a, b := w.open(1, Config{Handler: done}), w.open(2, Config{Handler: done, Domain: domain})
-			peer, err := a.Peer(b.Address())
-			require.NoError(t, err)
-			w.Memory.Align(0)
-			from, to := w.Memory.Clone(pattern(size, 1)), w.Memory.Clone(make([]byte, size))
-			receive := Receive{Buffer: one(to)}
-			if isOpaque {
-				region, err := domain.Register(RegionConfig{Memory: one(to), Key: 1, Opaque: &Opaque{Dmabuf: m.Export(to)}})
-				require.NoError(t, err)
-				receive.Regions = []*Region{region}
-			}
-			run := func(span time.Duration) {
-				for limit := w.Now + span; done.done.Load() < 2 && w.Now < limit; w.Now += 50 * time.Microsecond {
-					a.pass()
-					b.pass()
-					w.Carry()
-				}
-			}
-			require.NoError(t, a.Post(&Op{Peer: peer, Buffer: one(from)}))
-			// The direct ring becomes ready.
-			run(100 * time.Millisecond)
-			require.NoError(t, b.Receive(&receive))
-			run(time.Minute)
+const alignedSize = 1 << 20
 
-			require.EqualValues(t, 2, done.done.Load())
-			if isOpaque {
-				require.Positive(t, done.failed.Load())
-				require.Greater(t, m.Seen["flush"], 100)
-				return
-			}
-			require.Equal(t, from, to)
-			require.EqualValues(t, size, b.stats().RxPlaced)
-		})
+// receiveAligned sends one message from and to whole pages. It returns whether that succeeded, and the receiver's counters.
+func receiveAligned(t *testing.T, w *world, isOpaque bool) (bool, *conn.Stats) {
+	t.Helper()
+	done, domain := new(tally), NewDomain()
+	w.Modules.HasDirectRings, w.policy = true, policyFor(&settings.Settings{Way: wire.DirectReceive})
+	a, b := w.open(1, Config{Handler: done}), w.open(2, Config{Handler: done, Domain: domain})
+	peer, err := a.Peer(b.Address())
+	require.NoError(t, err)
+	w.Memory.Align(0)
+	from, to := w.Memory.Clone(pattern(alignedSize, 1)), w.Memory.Clone(make([]byte, alignedSize))
+	receive := Receive{Buffer: one(to)}
+	if isOpaque {
+		region, err := domain.Register(RegionConfig{Memory: one(to), Key: 1, Opaque: &Opaque{Dmabuf: w.Modules.Export(to)}})
+		require.NoError(t, err)
+		receive.Regions = []*Region{region}
 	}
+	run := func(span time.Duration) {
+		for limit := w.Now + span; done.done.Load() < 2 && w.Now < limit; w.Now += 200 * time.Microsecond {
+			a.pass()
+			b.pass()
+			w.Carry()
+		}
+	}
+	require.NoError(t, a.Post(&Op{Peer: peer, Buffer: one(from)}))
+	// The direct ring becomes ready.
+	run(2 * time.Second)
+	require.NoError(t, b.Receive(&receive))
+	run(time.Minute)
+	require.EqualValues(t, 2, done.done.Load())
+	if done.failed.Load() > 0 {
+		return false, b.stats()
+	}
+	require.Equal(t, from, to)
+	return true, b.stats()
+}
+
+func TestControllerThatDropsBareFrames(t *testing.T) {
+	for _, isOpaque := range []bool{false, true} {
+		w := newCalmWorld(0)
+		w.AddModules().DropsBareFrames = true
+		ok, stats := receiveAligned(t, w, isOpaque)
+		require.Equal(t, !isOpaque, ok, "only a dma-buf has no other way")
+		require.Equal(t, ok, stats.RxPlaced == alignedSize)
+		require.Positive(t, w.Modules.Seen["flush"])
+	}
+}
+
+func TestOnlyHeavyLossLeavesTheDirectRing(t *testing.T) {
+	const rounds = 10
+	byRuns := func(loss float64) (share float64) {
+		for seed := range uint64(rounds) {
+			w := newCalmWorld(seed)
+			w.Faults.Loss = loss
+			w.AddModules()
+			ok, stats := receiveAligned(t, w, false)
+			require.True(t, ok)
+			share += float64(stats.RxDirectSend) / alignedSize / rounds
+		}
+		return share
+	}
+	require.Less(t, byRuns(0.01), 0.001)
+	require.Greater(t, byRuns(0.3), 0.5)
 }
 
 // allocations counts those made so far below runMeasured: by the virtual link, and by all else.

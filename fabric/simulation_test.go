@@ -54,8 +54,8 @@ func TestFailedReadHoldsNothingBack(t *testing.T) {
 // In this one credit comes while a parked message is being pulled by grants.
 func TestPulledMessageIsSentOnce(t *testing.T) { require.NoError(t, simulate(66, map[string]int{})) }
 
-// In this one 30% of frames are lost, and the direct ring does little but flush.
-func TestHeavyLossLeavesTheDirectRing(t *testing.T) {
+// In this one 30% of frames are lost, and bursts on top, so a long write goes a page at a time.
+func TestWriteGetsThroughHeavyLoss(t *testing.T) {
 	require.NoError(t, simulate(197296, map[string]int{}))
 }
 

@@ -39,8 +39,12 @@ func (q *Queue) learn(s *slot, report *wire.FetchBody) {
 	const page = wire.FrameSize
 	isShort, pages := report.Position < s.fetch.Length, q.limit/page
 	q.conn.CountReport(isShort, report.IsMarked)
-	// The time of a fetch that was repeated may be mostly our own waiting.
-	q.duration += (min(q.clock.Now-s.sentAt, 2*q.duration) - q.duration) / 8
+	// The time of a fetch that was repeated may be mostly our own waiting, and after a loss it surely is.
+	start := s.sentAt
+	if isShort {
+		start = s.lastSentAt
+	}
+	q.duration += (min(q.clock.Now-start, 2*q.duration) - q.duration) / 8
 	switch {
 	case isShort:
 		pages = min(pages, s.fetch.Length/page/2)

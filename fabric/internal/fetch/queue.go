@@ -83,7 +83,7 @@ func (q *Queue) remove(t *Transfer) {
 
 // Step sends one fetch. It reports whether one was due, and whether there was room for it.
 func (q *Queue) Step() (wasDue, sent bool) {
-	var free *slot
+	var free, behind *slot
 	idle := 0
 	for i := range q.slots {
 		switch s := &q.slots[i]; {
@@ -91,7 +91,13 @@ func (q *Queue) Step() (wasDue, sent bool) {
 			return true, s.send()
 		case s.transfer == nil:
 			free, idle = s, idle+1
+		case s.hasRest():
+			behind = s
 		}
+	}
+	if behind != nil && idle > 1 {
+		free.takeRest(behind)
+		return true, free.send()
 	}
 	for range min(idle, 1) * len(q.streams) {
 		q.turn = (q.turn + 1) % len(q.streams)

@@ -29,15 +29,28 @@ type slot struct {
 
 	fetch wire.FetchBody
 	// isDue says that the fetch is to be sent, for the first time or again.
-	isDue            bool
-	repeats, rail    int
-	sentAt, repeatAt time.Duration
+	isDue                        bool
+	repeats, rail                int
+	sentAt, lastSentAt, repeatAt time.Duration
 }
 
 func (s *slot) take(t *Transfer, end uint32) {
 	s.transfer, s.offset, s.end, s.lostPages = t, t.next, end, 0
 	t.next = end
 	t.busy++
+	s.begin()
+}
+
+// hasRest reports whether loss has left a part of the range that could be fetched beside the open fetch.
+func (s *slot) hasRest() bool {
+	t := s.transfer
+	return s.offset+s.fetch.Length < s.end && s.offset < t.tailStart() && t.Status == wire.FetchOK
+}
+
+func (s *slot) takeRest(other *slot) {
+	s.transfer, s.offset, s.end, s.lostPages = other.transfer, other.offset+other.fetch.Length, other.end, other.lostPages
+	other.end = s.offset
+	s.transfer.busy++
 	s.begin()
 }
 
@@ -128,7 +141,7 @@ func (s *slot) send() bool {
 	if s.repeats == 0 {
 		s.sentAt = q.clock.Now
 	}
-	s.isDue, s.repeatAt = false, q.clock.Now+q.patience(s.repeats)
+	s.isDue, s.lastSentAt, s.repeatAt = false, q.clock.Now, q.clock.Now+q.patience(s.repeats)
 	q.repeatBy(s.repeatAt)
 	return true
 }
