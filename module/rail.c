@@ -197,7 +197,10 @@ void odl_rail_kick(struct odl_rail *rail, struct odl_port *port)
 		odl_rail_send(rail, NULL);
 }
 
-/* Puts the timer off, and does the timer's other work. Most polls do neither. */
+/*
+ * Puts the timer off, and does the timer's other work. Most polls do neither:
+ * setting a timer is dear, so it is done as late as a spinning caller can afford.
+ */
 static void attend(struct odl_rail *rail, u64 now)
 {
 	u64 grace = (u64)odl_params.poll_grace_us * NSEC_PER_USEC;
@@ -210,7 +213,7 @@ static void attend(struct odl_rail *rail, u64 now)
 	spin_lock_bh(&rail->tx_lock);
 	if (rail->wire) {
 		WRITE_ONCE(rail->attended, true);
-		WRITE_ONCE(rail->renew_at, now + min_t(u64, grace / 2, ODL_TICK_ACTIVE));
+		WRITE_ONCE(rail->renew_at, now + min_t(u64, grace - grace / 8, ODL_TICK_ACTIVE));
 		start_timer(rail, grace);
 		watch(rail);
 		odl_switch_transmit(rail);
