@@ -163,9 +163,13 @@ static bool place(struct odl_rail *rail, struct odl_landing *landing,
 		return false;
 
 	fetch->marked |= !!(le16_to_cpu(frame->header.length) & ODL_TB5_LENGTH_MARK);
-	fetch->way = frame->header.kind == ODL_KIND_RUN ? ODL_TB5_WAY_DIRECT_SEND : ODL_TB5_WAY_PLACED;
 	for (i = 0; i < count; i++)
 		size += pieces[i].iov_len;
+	/* An empty frame does not tell which way the bytes before it took. */
+	if (frame->header.kind == ODL_KIND_RUN)
+		fetch->way = ODL_TB5_WAY_DIRECT_SEND;
+	else if (size || !fetch->position)
+		fetch->way = ODL_TB5_WAY_PLACED;
 	if (position != le32_to_cpu(fetch->position) || !size || size > odl_fetch_left(fetch) ||
 	    landing->grant->pin.ended) {
 		odl_landing_close(rail, landing);

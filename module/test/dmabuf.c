@@ -118,7 +118,7 @@ static const struct move {
 	{ MEMORY, 0, SCATTERED, PAGE, 20 * PAGE, DIRECT_RECEIVE },
 	{ MEMORY, 123, SCATTERED, PAGE, 20 * PAGE, DIRECT_RECEIVE },
 	{ SCATTERED, PAGE, MEMORY, 0, 20 * PAGE, DIRECT_RECEIVE },
-	{ SCATTERED, PAGE + 5, MEMORY, 77, 20 * PAGE + 9, DIRECT_SEND },
+	{ SCATTERED, PAGE + 5, MEMORY, 77, SIZE - 2 * PAGE + 9, DIRECT_SEND },
 	{ SCATTERED, 8, SCATTERED, 0, 2 * PAGE, NO_WAY },
 	{ MEMORY, 0, SCATTERED, 8, PAGE, NO_WAY },
 	{ MEMORY, 0, SCATTERED, 0, PAGE + 1, NO_WAY },
@@ -132,7 +132,8 @@ static void move(struct pair *pair, const struct move *move, uint8_t way)
 	struct end source, sink;
 	struct transfer transfer = {
 		.by = &pair->from, .length = move->length, .way = DIRECT_RECEIVE,
-		.chunk = 16 * PAGE,
+		/* More than one run, so that a fetch can land in part. */
+		.chunk = 18 * PAGE,
 	};
 
 	fill(sent, SIZE, next_number(0));

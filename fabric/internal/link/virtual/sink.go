@@ -125,13 +125,15 @@ func (l *lane) place(f *frame, pieces []frame) {
 	if a.state != open || f.Position < a.report.Position {
 		return
 	}
-	a.report.IsMarked, a.report.Way = a.report.IsMarked || f.IsMarked, wire.Placed
-	if f.kind == kindRun {
-		a.report.Way = wire.DirectSend
-	}
+	a.report.IsMarked = a.report.IsMarked || f.IsMarked
 	var size uint32
 	for i := range pieces {
 		size += uint32(len(pieces[i].bytes))
+	}
+	if f.kind == kindRun {
+		a.report.Way = wire.DirectSend
+	} else if size > 0 || a.report.Position == 0 {
+		a.report.Way = wire.Placed
 	}
 	if f.Position != a.report.Position || size == 0 || size > a.report.Length-a.report.Position || g.hasEnded {
 		l.close(a)
