@@ -114,6 +114,7 @@ type check struct {
 	via      string
 	network  network
 	ranks    int
+	bind     bool
 	env      []string
 	options  []string
 	deadline time.Duration
@@ -122,7 +123,7 @@ type check struct {
 func (c check) run(t *testing.T, suites ...string) {
 	launcher, stats := c.mpi.launcher(t), testrun.NewStats(t)
 	program := append(c.mpi.mpicheck(t, c.options...), suites...)
-	job := mpijob.Job{Ranks: mpijob.Ranks(c.ranks, c.network.pretendHosts, program...)}
+	job := mpijob.Job{Ranks: mpijob.Ranks(c.ranks, c.network.pretendHosts, program...), Bind: c.bind}
 	output := testrun.Run(t, testrun.Command{
 		Args:     odlRun(t, c.via, launcher.Command(job)...),
 		Env:      append(append([]string{stats.Env()}, c.network.env...), c.env...),

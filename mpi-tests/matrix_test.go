@@ -53,6 +53,17 @@ func TestUCX(t *testing.T) {
 	})
 }
 
+// With one core a rank, the threads take turns on it, and UCX polls with a spin lock held.
+func TestAThreadThatWaitsLetsOthersSend(t *testing.T) {
+	for via, mpis := range map[string][]mpi{"ofi": withLibfabric, "verbs": withUCX} {
+		t.Run(via, func(t *testing.T) {
+			forEach(t, mpis, func(t *testing.T, m mpi) {
+				check{mpi: m, via: via, network: sim, ranks: 2, bind: true, options: []string{"-m", "1k", "-n", "10"}}.run(t, "waiter")
+			})
+		})
+	}
+}
+
 // Touching 4 GiB for the first time can take minutes in a virtual machine.
 func TestMessageOver2GiB(t *testing.T) {
 	for m, n := range map[mpi]network{openMPI4: sim, openMPI5: shm, mpich5: sim} {

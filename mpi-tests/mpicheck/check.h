@@ -57,6 +57,7 @@ void check_one_sided(void);
 void check_backlog(void);
 void check_replace(void);
 void check_threads(void);
+void check_waiter(void);
 void check_huge(void);
 void check_killed_peer(void);
 void measure_sweep(void);

@@ -30,6 +30,7 @@ static const struct suite {
 	{"backlog", check_backlog, "receives and a probe for messages behind REPEATS others"},
 	{"replace", check_replace, "MPI_Get_accumulate returns the bytes that it replaces"},
 	{"threads", check_threads, "MPI_THREAD_MULTIPLE"},
+	{"waiter", check_waiter, "REPEATS messages pass a thread that is blocked in MPI_Recv"},
 	{"huge", check_huge, "one message of more than 2 GiB"},
 	{"kill", check_killed_peer, "rank 1 dies; rank 0 must get an error, and aborts with 42"},
 	{"sweep", measure_sweep, "latency and bandwidth by size"},
@@ -97,9 +98,12 @@ int main(int argc, char **argv)
 
 	if (first == argc)
 		usage("name a suite", "");
-	for (int i = first; i < argc; i++)
-		if (find_suite(argv[i])->run == check_threads)
+	for (int i = first; i < argc; i++) {
+		const struct suite *suite = find_suite(argv[i]);
+
+		if (suite->run == check_threads || suite->run == check_waiter)
 			wanted = MPI_THREAD_MULTIPLE;
+	}
 
 	setlinebuf(stdout);
 	MPI_Init_thread(NULL, NULL, wanted, &provided);

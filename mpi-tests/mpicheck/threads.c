@@ -1,9 +1,10 @@
-/* Several threads of each rank pass messages round the ring at once. */
+/* Several threads of each rank are in the MPI at once. */
 #include "check.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define THREADS 3
 
@@ -67,4 +68,39 @@ void check_threads(void)
 		CHECK(!pthread_join(workers[i].thread, NULL));
 	for (int i = 0; i < THREADS; i++)
 		MPI_Comm_free(&workers[i].own);
+}
+
+#define LAST_TAG 1
+
+static void *await_last(void *in)
+{
+	MPI_Recv(in, max_size, MPI_BYTE, left, LAST_TAG, WORLD, MPI_STATUS_IGNORE);
+	received(in, max_size, left, LAST_TAG);
+	return NULL;
+}
+
+/*
+ * A thread blocks in MPI_Recv until the main thread's messages have passed. The MPI may poll for it
+ * under a spin lock that the main thread needs, so bind each rank to one core.
+ */
+void check_waiter(void)
+{
+	char *out = allocate(max_size), *in = allocate(max_size), *last = allocate(max_size);
+	pthread_t waiter;
+
+	CHECK(!pthread_create(&waiter, NULL, await_last, last));
+	for (int i = 0; i < repeats; i++) {
+		/* The waiter has the core meanwhile. */
+		usleep(1000);
+		fill(out, max_size, rank, i);
+		MPI_Sendrecv(out, max_size, MPI_BYTE, right, 0, in, max_size, MPI_BYTE, left, 0,
+			     WORLD, MPI_STATUS_IGNORE);
+		received(in, max_size, left, i);
+	}
+	fill(out, max_size, rank, LAST_TAG);
+	MPI_Send(out, max_size, MPI_BYTE, right, LAST_TAG, WORLD);
+	CHECK(!pthread_join(waiter, NULL));
+	free(out);
+	free(in);
+	free(last);
 }

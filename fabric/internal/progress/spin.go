@@ -114,6 +114,7 @@ func (d *Driver) shouldYield(moved bool) bool {
 	d.clock.Read()
 	if !d.isSpinning {
 		d.isSpinning, d.spinStart = true, d.clock.Now
+		siblings.idleSince.Store(int64(d.clock.Now))
 	}
 	return d.clock.Now-d.spinStart >= time.Duration(d.patience.Load())
 }
@@ -121,6 +122,9 @@ func (d *Driver) shouldYield(moved bool) bool {
 // Yield offers the core, and needs no lock. Each of the peers may take a turn before we get it back.
 func (d *Driver) Yield(peers int) {
 	start := clock.Monotonic()
+	if !siblings.allowsYield(start, countSwitches) {
+		return
+	}
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	patience := time.Duration(d.patience.Load())
 	switch took := clock.Monotonic() - start; {

@@ -21,6 +21,8 @@ type progressThread struct {
 	due []*Driver
 	// retries has the timer for endpoints that were locked.
 	retries *Poller
+	// countAt is when progressSwitches is next brought up to date.
+	countAt time.Duration
 }
 
 var thread struct {
@@ -68,6 +70,10 @@ func (t *progressThread) run() {
 			retry = min(retry+retry/4, Tick)
 		} else {
 			retry = firstRetry
+		}
+		if now := clock.Monotonic(); now >= t.countAt {
+			t.countAt = now + time.Millisecond
+			progressSwitches.Store(involuntarySwitches(unix.RUSAGE_THREAD))
 		}
 	}
 }

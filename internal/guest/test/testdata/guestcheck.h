@@ -77,6 +77,10 @@ void check_unmapped(void);
 /* hooks.c */
 void check_memory_hooks(void);
 
+/* locks.c */
+void check_spin_lock(void);
+void check_yielding_lock(void);
+
 /* process.c */
 void check_plain(void);
 void check_fibers(void);

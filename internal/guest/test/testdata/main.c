@@ -92,7 +92,8 @@ static const struct {
 	{NAMED(footprint)},	  {NAMED(thread_exit)},
 	{NAMED(cancel)},	  {NAMED(fork)},
 	{NAMED(float_traps)},	  {NAMED(broken_log)},
-	{NAMED(memory_hooks)},
+	{NAMED(memory_hooks)},	  {NAMED(spin_lock)},
+	{NAMED(yielding_lock)},
 };
 
 int main(int argc, char **argv)
