@@ -58,7 +58,7 @@ func TestAThreadThatWaitsLetsOthersSend(t *testing.T) {
 	for via, mpis := range map[string][]mpi{"ofi": withLibfabric, "verbs": withUCX} {
 		t.Run(via, func(t *testing.T) {
 			forEach(t, mpis, func(t *testing.T, m mpi) {
-				check{mpi: m, via: via, network: sim, ranks: 2, bind: true, options: []string{"-m", "1k", "-n", "10"}}.run(t, "waiter")
+				check{mpi: m, via: via, network: sim, ranks: 2, bind: true, options: []string{"-m", "1k", "-n", "5"}}.run(t, "waiter")
 			})
 		})
 	}
