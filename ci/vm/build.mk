@@ -49,7 +49,7 @@ bench-cable: bench-odl0
 
 bench-odl0: all
 	@$(call deps,test vm)
-	ODL_VM_CHECKS=0 ODL_VM_ICOUNT=1 ci/vm/run.sh 6.12 ci/vm/bench-odl0.sh $(OR_SKIP)
+	ODL_VM_CHECKS=0 ODL_VM_ICOUNT=1 ODL_VM_CPUS=1 ci/vm/run.sh 6.12 ci/vm/bench-odl0.sh $(OR_SKIP)
 
 lint-module:
 	@$(call deps,vm lint)
