@@ -186,6 +186,28 @@ func (id *ID) NotifyEstablished() error {
 
 // Disconnect ends a connection. Each side gets one Disconnected, whichever calls first.
 func (id *ID) Disconnect() error {
+	return id.disconnect(func() { id.report(Disconnected, 0, nil) })
+}
+
+// disconnectDelay stands for the peer's reply, which InfiniBand's event follows.
+const disconnectDelay = 5 * time.Millisecond
+
+// BeginDisconnect is Disconnect for a caller that does not wait for the event. Such a one may destroy
+// the ID next, as rping does. If the event were queued by then, it could be withdrawn from a thread
+// that had just seen it in poll(2), and that thread would block for ever in taking it.
+func (id *ID) BeginDisconnect() error {
+	return id.disconnect(func() {
+		time.AfterFunc(disconnectDelay, func() {
+			mu.Lock()
+			defer mu.Unlock()
+			if !id.destroyed {
+				id.report(Disconnected, 0, nil)
+			}
+		})
+	})
+}
+
+func (id *ID) disconnect(report func()) error {
 	mu.Lock()
 	defer mu.Unlock()
 	switch {
@@ -193,7 +215,7 @@ func (id *ID) Disconnect() error {
 		return fmt.Errorf("a datagram service has no connection: %w", unix.EINVAL)
 	case id.state == established || id.state == accepted:
 		id.end()
-		id.report(Disconnected, 0, nil)
+		report()
 	case id.state != ended:
 		return id.wrongState()
 	}

@@ -136,6 +136,25 @@ func TestEachSideGetsOneDisconnection(t *testing.T) {
 	}
 }
 
+func TestABegunDisconnectionIsReportedLater(t *testing.T) {
+	active, passive := connected(t)
+	start := time.Now()
+	require.NoError(t, active.BeginDisconnect())
+	require.NoError(t, active.BeginDisconnect())
+	expect(t, active, Disconnected, 0)
+	require.GreaterOrEqual(t, time.Since(start), disconnectDelay)
+	expect(t, passive, Disconnected, 0)
+	require.False(t, readable(active.channel, 10*disconnectDelay))
+}
+
+func TestADestroyedIDReportsNoDisconnection(t *testing.T) {
+	active, passive := connected(t)
+	require.NoError(t, active.BeginDisconnect())
+	active.Destroy()
+	expect(t, passive, Disconnected, 0)
+	require.False(t, readable(active.channel, 10*disconnectDelay))
+}
+
 func TestDestroyingDisconnects(t *testing.T) {
 	active, passive := connected(t)
 	passive.Destroy()

@@ -69,6 +69,8 @@ type ID struct {
 	queued  []*list.Element // its events in the channel's queue
 	unacked int
 	backlog *backlog // of a listener
+
+	destroyed bool
 }
 
 // NewID returns an ID whose events go to channel.
@@ -217,6 +219,7 @@ func (id *ID) Destroy() {
 			dying.refuse(ReasonConsumer, nil)
 		}
 		dying.end()
+		dying.destroyed = true
 		dying.channel.withdraw(dying)
 	}
 	id.awaitAcks()

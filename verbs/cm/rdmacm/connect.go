@@ -172,7 +172,7 @@ func odl_rdma_disconnect(c *C.struct_rdma_cm_id) C.int {
 			return err
 		}
 		if id.own == nil {
-			return id.Disconnect()
+			return id.BeginDisconnect()
 		}
 		if err := id.Disconnect(); err != nil {
 			return err
